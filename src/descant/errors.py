@@ -1,0 +1,51 @@
+"""Errors. Each says whose fault it is, and those that reach a client carry their HTTP status."""
+
+
+class StartupError(Exception):
+    """The server cannot start. The message is one line for the operator."""
+
+
+class ApiError(Exception):
+    """A request cannot be answered, through a fault of ours unless a subclass says otherwise."""
+
+    status = 500
+    type = "server_error"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        param: str | None = None,
+        code: str | None = None,
+        status: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.param = param
+        self.code = code
+        self.status = status or self.status
+
+
+class RequestError(ApiError):
+    """The client's fault."""
+
+    status = 400
+    type = "invalid_request_error"
+
+
+class EngineError(ApiError):
+    """The engine's fault: it is away, it failed, or it ignored a constraint."""
+
+    status = 502
+
+
+def bad_field(param: str, problem: str) -> RequestError:
+    return RequestError(f"`{param}`: {problem}", param=param)
+
+
+def context_overflow(detail: str) -> RequestError:
+    """Agents compact their history on this code, and some on these opening words."""
+    return RequestError(
+        f"The input exceeds the context window of this model: {detail}",
+        code="context_length_exceeded",
+    )

@@ -1,0 +1,67 @@
+"""What a backend says of a generation.
+
+One item is open at a time: `Start`, any number of `Delta`, then `End`. One `Finish` comes last.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+Kind = Literal["reasoning", "message", "call"]
+Status = Literal["completed", "incomplete"]
+FinishReason = Literal["stop", "length"]
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    token: str
+    logprob: float
+    bytes: Sequence[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Logprob(Candidate):
+    top_logprobs: Sequence[Candidate]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    prompt: int = 0
+    cached: int = 0
+    completion: int = 0
+    reasoning: int = 0
+
+
+@dataclass(slots=True)
+class Start:
+    """An item opens. `name` is the tool's, for a call."""
+
+    kind: Kind
+    name: str = ""
+
+
+@dataclass(slots=True)
+class Delta:
+    """More of the open item: its text, or a call's JSON arguments."""
+
+    text: str
+    offset: int | None = field(default=None, compare=False, repr=False)
+    """Where the text stands in the model's output, when it stands there verbatim."""
+    logprobs: Sequence[Logprob] = field(default=(), compare=False, repr=False)
+
+
+@dataclass(slots=True)
+class End:
+    """The open item closes. An incomplete call must not be run."""
+
+    status: Status = "completed"
+
+
+@dataclass(slots=True)
+class Finish:
+    reason: FinishReason
+    usage: Usage
+
+
+ItemEvent = Start | Delta | End
+Event = ItemEvent | Finish

@@ -1,0 +1,38 @@
+"""The model families, and how a template or a model id leads to one. Nothing here does I/O."""
+
+import re
+
+from descant.families import chatml
+from descant.families.family import Family
+from descant.families.gemma4 import GEMMA4
+from descant.families.harmony import HARMONY
+from descant.families.hermes import HERMES
+from descant.families.qwen_xml import QWEN_XML
+from descant.families.scanners.marked_text import MarkedText
+from descant.families.smollm2 import SMOLLM2
+
+FAMILIES = {family.name: family for family in (HARMONY, GEMMA4, QWEN_XML, HERMES, SMOLLM2)}
+"""The first that fits is taken, so a family stands before any that it resembles."""
+NAMES = ", ".join(sorted(FAMILIES))
+
+PLAIN = Family("none", MarkedText(thinking=chatml.THINKING))
+"""For a model of no known family, which can chat but not call."""
+
+
+def named(name: str) -> Family | None:
+    return FAMILIES.get(name.strip().lower().replace("_", "-"))
+
+
+def of_template(source: str) -> Family:
+    source = source.replace('\\"', '"')
+    fitting = (f for f in FAMILIES.values() if all(sign in source for sign in f.signs))
+    return next(fitting, PLAIN)
+
+
+def of_model(model_id: str) -> tuple[Family, str] | None:
+    """A model's family, and the usual end of its prompt."""
+    for family in FAMILIES.values():
+        for pattern, prompt_end in family.models.items():
+            if re.search(pattern, model_id, re.IGNORECASE):
+                return family, prompt_end
+    return None

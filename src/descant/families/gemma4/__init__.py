@@ -1,0 +1,16 @@
+"""Gemma 4: `call:name{key:value}` between control tokens, with another for the quote."""
+
+from descant.families.family import Family
+from descant.families.gemma4.calls import QUOTE, GemmaCalls
+from descant.families.gemma4.prompt import write
+from descant.families.scanners.marked_text import MarkedText, Thinking
+
+GEMMA4 = Family(
+    name="gemma4",
+    syntax=MarkedText(GemmaCalls(), Thinking("<|channel>", "<channel|>", "thought"), control=True),
+    signs=("<|tool_call>", "<|turn>"),
+    models={r"gemma-?4(?!b)": "<|turn>model\n"},
+    markers=("<|tool_call>", "<tool_call|>", "<|channel>", "<channel|>", QUOTE),
+    stops=("<turn|>", "<|tool_response>", "<eos>"),
+    prompt=write,
+)

@@ -1,0 +1,118 @@
+"""Gemma's values are JSON with bare keys, and with strings that have no escapes."""
+
+import re
+
+from descant import jsontext
+from descant.conversation import Tool
+from descant.families.scanners.json_values import NUMBER, WORDS, JsonValues, escaped
+from descant.families.scanners.output import Output
+from descant.families.scanners.reader import END, Malformed, Markers, Reader, Scan
+from descant.grammar.demand import Demand
+from descant.grammar.gbnf import choice, literal, sequence
+from descant.grammar.notation import Notation
+
+QUOTE = '<|"|>'
+OPEN, CLOSE = "<|tool_call>", "<tool_call|>"
+
+_NOTATION = Notation(QUOTE, terminators=(QUOTE,), key_quote="", spaced=False, sorted_keys=True)
+_NAME = re.compile(r"[^\s{<]*")
+_KEY = re.compile(r"[^:{}<\n]*")
+_QUOTE_ONLY = Markers(QUOTE)
+_BARE_ENDS = Markers(QUOTE, CLOSE, ",", "}", "]")
+_SCALAR = re.compile(rf"({NUMBER.pattern}|{'|'.join(WORDS)})\s*[,}}\]]")
+_ONWARD = re.compile(rf"[}}\]]*,[\w.-]+:|[}}\]]+\s*({re.escape(CLOSE)}|{END})")
+"""What follows a value beyond doubt: the next key, or the end of the call."""
+
+
+class _Values(JsonValues):
+    def key(self) -> Scan[None]:
+        reader = self.reader
+        if (yield from reader.sees('"')):
+            yield from self.string()
+            return
+        parts: list[str] = []
+        if (yield from reader.take(QUOTE)):
+            yield from reader.until(_QUOTE_ONLY, parts.append)
+            yield from reader.expect(QUOTE)
+        else:
+            parts.append((yield from reader.span(_KEY)).strip())
+        if not (yield from reader.peek()):
+            raise Malformed
+        self.emit(jsontext.dumps("".join(parts)))
+
+    def leaf(self, closer: str) -> Scan[None]:
+        reader = self.reader
+        if (yield from reader.take(QUOTE)):
+            yield from self._quoted(closer)
+        elif (yield from reader.sees('"')) or (yield from reader.ahead(_SCALAR)):
+            yield from super().leaf(closer)
+        else:
+            yield from self._bare(closer)
+
+    def _write(self, text: str) -> None:
+        self.emit(escaped(text))
+
+    def _quoted(self, closer: str) -> Scan[None]:
+        """The model also writes its delimiter for a plain `"`, so what follows decides."""
+        reader = self.reader
+        self.emit('"')
+        quoting = False
+        while (yield from reader.until(_QUOTE_ONLY, self._write)):
+            reader.pos += len(QUOTE)
+            gap = yield from reader.span()
+            follows = yield from reader.peek()
+            if not follows:
+                break
+            if follows in (",", closer) and (not quoting or (yield from reader.ahead(_ONWARD))):
+                self.emit('"')
+                return
+            quoting = not quoting
+            self._write('"' + gap)
+        raise Malformed
+
+    def _bare(self, closer: str) -> Scan[None]:
+        """A string that lacks its opening delimiter, and perhaps its closing one."""
+        reader = self.reader
+        if (yield from reader.peek()) in ("", ",", closer):
+            raise Malformed
+        self.emit('"')
+        while (marker := (yield from reader.until(_BARE_ENDS, self._write))) != QUOTE:
+            if marker in ("", CLOSE):
+                raise Malformed
+            if closer == "]" or (yield from reader.ahead(_ONWARD)):
+                break
+            reader.pos += 1
+            self._write(marker)
+        yield from reader.take(QUOTE)
+        self.emit('"')
+
+
+class GemmaCalls:
+    openers = (OPEN,)
+    array = False
+
+    def scan(self, reader: Reader, out: Output) -> Scan[None]:
+        yield from reader.expect(OPEN)
+        yield from reader.span()
+        yield from reader.expect("call:")
+        name = yield from reader.span(_NAME)
+        yield from reader.span()
+        if (yield from reader.sees(CLOSE)):
+            out.open_call(name)
+            out.arguments("{")
+        elif (yield from reader.sees("{")):
+            out.open_call(name)
+            yield from _Values(reader, out.arguments).container()
+        else:
+            raise Malformed
+        yield from reader.span()
+        # A stray brace can end the arguments early, so the call is whole only at its end.
+        if not (yield from reader.take(CLOSE)) and (yield from reader.peek()) not in ("", "<"):
+            raise Malformed
+        out.close_call()
+
+    def rule(self, demand: Demand) -> str:
+        def one(tool: Tool) -> str:
+            return sequence(literal(tool.name), demand.arguments(tool, _NOTATION))
+
+        return sequence(literal(OPEN + "call:"), choice(map(one, demand.tools)), literal(CLOSE))

@@ -1,0 +1,95 @@
+"""Gemma 4's prompt, as the newest official templates write it.
+
+It is written here because those templates lose the types of unions and references, put a turn's
+text after its results and then close the turn, and take quadratic time in the history.
+"""
+
+from typing import Any
+
+from descant import jsontext, schemas
+from descant.conversation import Tool
+from descant.families.chat import Chat, Turn
+from descant.families.gemma4.calls import CLOSE, OPEN, QUOTE
+from descant.schemas import Schema, get
+
+_THOUGHT = "<|channel>thought\n"
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, str):
+        return QUOTE + value + QUOTE
+    if isinstance(value, dict):
+        return (
+            "{"
+            + ",".join(f"{key}:{_value(value[key])}" for key in sorted(value, key=str.lower))
+            + "}"
+        )
+    if isinstance(value, list):
+        return "[" + ",".join(map(_value, value)) + "]"
+    return jsontext.dumps(value)
+
+
+def _shape(schema: Schema) -> Schema:
+    """A schema in the few keywords that the model has seen. Its limits join the description."""
+    others = [branch for branch in schemas.branches(schema) if schemas.types(branch) != {"null"}]
+    types = schemas.types(schema)
+    if len(others) == 1:
+        schema = others[0] | schemas.without(schema, "anyOf", "oneOf")
+    limits = schemas.limits(schema)
+    notes = [get(schema, "description", str), jsontext.dumps(limits) if limits else ""]
+    named = [name.upper() for name in schemas.TYPES if name in types - {"null"}] or ["NULL"]
+    anything = len(types) == len(schemas.TYPES)
+    shape = {
+        "anyOf": [_shape(branch) for branch in others] if len(others) > 1 else None,
+        "description": " ".join(filter(None, notes)),
+        "enum": schemas.literals(schema),
+        "items": _shape(items) if (items := get(schema, "items", dict)) else None,
+        "nullable": "null" in types and len(types) > 1 and not anything,
+        "properties": {
+            name: _shape(rule) for name, rule in get(schema, "properties", dict).items()
+        },
+        "required": schemas.required(schema),
+        "type": "ANY" if anything else named[0] if len(named) == 1 else named,
+    }
+    return {key: value for key, value in shape.items() if value}
+
+
+def _declaration(tool: Tool) -> str:
+    parameters = schemas.inline(tool.parameters or {}) | {"type": "object"}
+    shape = schemas.without(_shape(parameters), "description")
+    body = _value({"description": tool.description or "", "parameters": shape})
+    return f"<|tool>declaration:{tool.name}{body}<tool|>"
+
+
+def _model_turn(turn: Turn, with_reasoning: bool) -> str:
+    parts = [f"{_THOUGHT}{turn.reasoning}\n<channel|>" * (with_reasoning and bool(turn.reasoning))]
+    parts.append(turn.text.strip())
+    parts += [f"{OPEN}call:{call.name}{_value(call.values)}{CLOSE}" for call in turn.calls]
+    for call in turn.calls:
+        result = _value({"value": call.result})
+        parts.append(f"<|tool_response>response:{call.name}{result}<tool_response|>")
+    return "".join(parts)
+
+
+def write(chat: Chat, template: str) -> str:
+    thinks = bool(chat.options.get("enable_thinking"))
+    parts = ["<bos>"]
+    if thinks or chat.tools or chat.system is not None:
+        parts += ["<|turn>system\n", "<|think|>\n" * thinks, (chat.system or "").strip()]
+        parts += [*map(_declaration, chat.tools), "<turn|>\n"]
+    last_user = max(i for i, turn in enumerate(chat.turns) if turn.role == "user")
+    inside = False
+    for index, turn in enumerate(chat.turns):
+        if turn.role == "assistant":
+            kept = index > last_user or bool(chat.options.get("preserve_thinking") and turn.calls)
+            parts += ["<|turn>model\n" * (not inside), _model_turn(turn, kept)]
+        else:
+            parts += ["<turn|>\n" * inside, f"<|turn>{turn.role}\n{turn.text.strip()}<turn|>\n"]
+        inside = turn.role == "assistant"
+    if chat.turns[-1].calls:
+        parts.append(_THOUGHT * thinks)
+    else:
+        parts += ["<turn|>\n" * inside, "<|turn>model\n"]
+        if not thinks and r"<|channel>thought\n<channel|>" in template:  # the larger models' way
+            parts.append(_THOUGHT + "<channel|>")
+    return "".join(parts)

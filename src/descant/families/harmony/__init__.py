@@ -1,0 +1,15 @@
+"""gpt-oss: a turn is a series of messages, each with a channel and perhaps a recipient."""
+
+from descant.families.family import Family
+from descant.families.harmony.prompt import write
+from descant.families.harmony.syntax import MARKERS, Harmony
+
+HARMONY = Family(
+    name="harmony",
+    syntax=Harmony(),
+    signs=("<|start|>", "<|channel|>", "<|message|>"),
+    models={r"gpt-?oss": "<|start|>assistant"},
+    markers=MARKERS,
+    stops=("<|endoftext|>",),
+    prompt=write,
+)

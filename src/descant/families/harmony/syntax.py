@@ -1,0 +1,179 @@
+"""Reading and constraining harmony messages.
+
+`analysis` is reasoning, and any other channel is the answer. A recipient makes a message a call,
+on any channel, whether it stands before the channel or after.
+"""
+
+import re
+
+from descant.conversation import Tool
+from descant.events import Kind
+from descant.families.scanners import json_values
+from descant.families.scanners.output import Output
+from descant.families.scanners.reader import END, Malformed, Markers, Reader, Scan
+from descant.grammar.demand import Demand
+from descant.grammar.gbnf import choice, literal, optional, repeated, sequence
+
+START, CHANNEL, CONSTRAIN, MESSAGE = "<|start|>", "<|channel|>", "<|constrain|>", "<|message|>"
+ENDS = ("<|end|>", "<|call|>", "<|return|>")
+MARKERS = (START, CHANNEL, CONSTRAIN, MESSAGE, *ENDS)
+
+_HEADER_STARTS = (*MARKERS, "to=", "assistant<|", "assistant to=")
+_HEADER_ENDS = Markers(MESSAGE, START, "{", *ENDS)
+_BODY_ENDS = Markers(START, CHANNEL, *ENDS)
+_RECIPIENT = re.compile(r"(?:^|[\s>])to=([^\s<]+)")
+_CHANNEL = re.compile(r"<\|channel\|>\s*(analysis|commentary|final)")
+_HEADER_WORDS = re.compile(
+    r"\s*(assistant|to=[^\s<]+|<\|channel\|>\s*(analysis|commentary|final)?|<\|constrain\|>\s*\w*"
+    r"|json\b|code\b)"
+)
+_MENTION = " `'\",.;:)"
+_REAL = re.compile(rf"<\|\w+\|>(\s*(<\||to=|{END})|[^{re.escape(_MENTION)}])")
+_NEW_HEADER = re.compile(r"<\|channel\|>\w+( to=[^\s<]+)? ?(<\|constrain\|>)?\w*<\|message\|>")
+
+
+class _Turn:
+    def __init__(self, reader: Reader, out: Output) -> None:
+        self.reader = reader
+        self.out = out
+        self.kinds_written: set[Kind] = set()
+        self.kind: Kind = "message"
+        self.fresh = True
+
+    def scan(self) -> Scan[None]:
+        reader = self.reader
+        while True:
+            gap = yield from reader.span()
+            if not (yield from reader.peek()):
+                return
+            self.kind, self.fresh = "message", True
+            for start in _HEADER_STARTS:
+                if (yield from reader.sees(start)):
+                    yield from self._message()
+                    break
+            else:
+                if reader.cut and reader.starved:
+                    return
+                self._write(gap * (not self.kinds_written))
+                yield from self._body()
+
+    def _message(self) -> Scan[None]:
+        reader = self.reader
+        yield from reader.take(START)
+        parts: list[str] = []
+        marker = yield from reader.until(_HEADER_ENDS, parts.append)
+        header = "".join(parts)
+        channels = _CHANNEL.findall(header)
+        self.kind = "reasoning" if channels[-1:] == ["analysis"] else "message"
+        if marker == MESSAGE:
+            reader.pos += len(marker)
+        elif marker != "{" and marker != "" and not channels:
+            yield from reader.take(marker * (marker != START))
+            return  # a header of nonsense, with no message: the next one starts afresh
+        elif reader.cut and not marker:
+            return
+        else:
+            words = 0
+            while match := _HEADER_WORDS.match(header, words):
+                words = match.end()
+            if stray := header[words:].lstrip():
+                self._write(stray)
+                yield from self._body()
+                return
+        name = match[1] if (match := _RECIPIENT.search(header)) else ""
+        if name.removeprefix("functions.") in self.out.tools:
+            name = name.removeprefix("functions.")
+        if name in self.out.tools and marker in (MESSAGE, "{"):
+            yield from self._call(name)
+        else:
+            yield from self._body()
+
+    def _call(self, name: str) -> Scan[None]:
+        reader, out = self.reader, self.out
+        reader.keep()
+        try:
+            yield from reader.span()
+            if (yield from reader.sees("{")):
+                out.open_call(name)
+                yield from json_values.arguments(reader, out.arguments)
+            else:
+                parts: list[str] = []
+                if not (yield from self._at_end()):
+                    yield from json_values.arguments(reader, parts.append)
+                out.open_call(name)
+                out.arguments("".join(parts) or "{")
+            out.close_call()
+            reader.kept()
+        except Malformed:
+            self.kind = "message"
+            self._write(out.abandon_call())
+            yield from self._body()
+
+    def _at_end(self) -> Scan[bool]:
+        for end in ENDS:
+            if (yield from self.reader.sees(end)):
+                return True
+        return not (yield from self.reader.peek()) and not self.reader.cut
+
+    def _body(self) -> Scan[None]:
+        """A marker that is spelled out in a sentence does not end the message."""
+        reader = self.reader
+        while marker := (yield from reader.until(_BODY_ENDS, self._write)):
+            if (yield from reader.ahead(_NEW_HEADER if marker == CHANNEL else _REAL)) or (
+                reader.cut and not reader.text[reader.pos + len(marker) :].strip()
+            ):
+                reader.pos += len(marker) * (marker in ENDS)
+                if self.kind == "reasoning":
+                    self.out.close()
+                return
+            reader.pos += len(marker)
+            self._write(marker)
+
+    def _write(self, text: str) -> None:
+        """Messages of one kind are one text to a client, with a line break between them."""
+        if not text:
+            return
+        if self.fresh and self.kind in self.kinds_written:
+            self.out.text(self.kind, "\n", None)
+        self.fresh = False
+        self.kinds_written.add(self.kind)
+        self.out.text(self.kind, text, self.reader.offset - len(text))
+
+
+class Harmony:
+    def scan(self, reader: Reader, out: Output, prompt_end: str) -> Scan[None]:
+        turn = _Turn(reader, out)
+        opened = prompt_end.rpartition(START)[2]
+        if CHANNEL in opened and not opened.endswith(ENDS):
+            reader.unread(opened)
+        return turn.scan()
+
+    def grammar(self, demand: Demand, prompt_end: str, template: str) -> str:
+        """It ends where the model writes `<|call|>` or `<|return|>`, which stop the engine."""
+        text = demand.text_without(*MARKERS)
+        onward = literal(f"{ENDS[0]}{START}assistant")
+        json = optional(choice(map(literal, [f" {CONSTRAIN}json", f"{CONSTRAIN}json", " json"])))
+
+        def aside(channel: str) -> str:
+            return sequence(literal(CHANNEL + channel + MESSAGE), text, onward)
+
+        def one(tool: Tool) -> str:
+            to = f" to=functions.{tool.name}"
+            headers = [
+                f"{CHANNEL}commentary{to}",
+                f"{CHANNEL}analysis{to}",
+                f"{to}{CHANNEL}commentary",
+            ]
+            head = choice(map(literal, headers))
+            return sequence(head, json, literal(MESSAGE), demand.arguments(tool))
+
+        endings = []
+        if demand.tools:
+            call = demand.grammar.rule(choice(map(one, demand.tools)))
+            endings.append(sequence(call, repeated(onward, call) if demand.parallel else ""))
+        if not demand.must_call:
+            answer = demand.answer(demand.format) if demand.format else text
+            endings.append(sequence(literal(f"{CHANNEL}final"), json, literal(MESSAGE), answer))
+        if demand.must_call or demand.format:
+            return sequence(optional(aside("analysis")), choice(endings))
+        return sequence(repeated(choice(map(aside, ["analysis", "commentary"]))), choice(endings))

@@ -1,0 +1,101 @@
+"""Calls written as `{"name": ..., "arguments": {...}}` between two tags."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from descant.conversation import Tool
+from descant.families.chat import Exchange
+from descant.families.scanners import json_values
+from descant.families.scanners.output import Output
+from descant.families.scanners.reader import Malformed, Reader, Scan, discard
+from descant.grammar.demand import Demand
+from descant.grammar.gbnf import choice, literal, optional, repeated, sequence
+from descant.jsontext import dumps
+
+_ARGUMENTS = ("arguments", "parameters")
+_IGNORED = ("id", "type", "index")
+_BETWEEN = re.compile(r"[\s,]*")
+_SURPLUS = re.compile(r"[\s,}\]]*")
+_GAP = optional(choice([literal(" "), literal("\n")]))
+
+
+@dataclass(frozen=True)
+class JsonCalls:
+    open: str
+    close: str
+    array: bool = False
+    """Whether the model lists its calls in one pair of tags. Either way is read."""
+
+    @property
+    def openers(self) -> tuple[str, ...]:
+        return (self.open,)
+
+    def scan(self, reader: Reader, out: Output) -> Scan[None]:
+        yield from reader.expect(self.open)
+        yield from reader.span()
+        listed = yield from reader.take("[")
+        yield from reader.span()
+        if not (yield from reader.sees("{")) and not (listed and (yield from reader.sees("]"))):
+            raise Malformed
+        declared = True
+        while (yield from reader.sees("{")):
+            if not (declared := (yield from self._call(reader, out))):
+                out.not_a_call(reader.kept())
+                reader.keep()
+            yield from reader.span(_BETWEEN)
+        yield from reader.span(_SURPLUS)
+        yield from reader.take(self.close)
+        if not declared:
+            raise Malformed
+
+    def _call(self, reader: Reader, out: Output) -> Scan[bool]:
+        """One object, with its keys in any order. False if it names no declared tool."""
+        name, seen_arguments = None, False
+        early: list[str] = []
+        reader.pos += 1
+        yield from reader.span()
+        while not (yield from reader.take("}")):
+            if seen_arguments and (yield from reader.sees(self.close)):
+                break  # the arguments are whole, and only the wrapper's brace is missing
+            key = yield from json_values.read_string(reader)
+            yield from reader.span()
+            yield from reader.expect(":")
+            yield from reader.span()
+            if key == "name" and name is None:
+                name = yield from json_values.read_string(reader)
+            elif key in _ARGUMENTS and not seen_arguments:
+                seen_arguments = True
+                if name is not None and name in out.tools:
+                    out.open_call(name)
+                emit = out.arguments if out.open == "call" else early.append
+                yield from json_values.arguments(reader, emit)
+            elif key in _IGNORED:
+                yield from json_values.JsonValues(reader, discard).value()
+            else:
+                raise Malformed
+            yield from reader.span(_BETWEEN)
+        if name is None or name not in out.tools:
+            return False
+        if out.open != "call":
+            out.open_call(name)
+            out.arguments("".join(early) or "{")
+        out.close_call()
+        return True
+
+    def rule(self, demand: Demand) -> str:
+        def one(tool: Tool) -> str:
+            name = sequence(literal('{"name":'), _GAP, literal(f'"{tool.name}",'), _GAP)
+            return sequence(name, literal('"arguments":'), _GAP, demand.arguments(tool), '"}"')
+
+        body = demand.grammar.rule(choice(map(one, demand.tools)))
+        if self.array:
+            more = repeated('","', _GAP, body) if demand.parallel else ""
+            body = sequence('"["', _GAP, body, more, _GAP, '"]"')
+        return sequence(literal(self.open), _GAP, body, _GAP, literal(self.close))
+
+    def write(self, calls: Sequence[Exchange]) -> str:
+        objects = [f'{{"name": {dumps(c.name)}, "arguments": {c.arguments}}}' for c in calls]
+        if self.array:
+            return f"{self.open}[{', '.join(objects)}]{self.close}"
+        return "\n".join(f"{self.open}\n{call}\n{self.close}" for call in objects)

@@ -1,0 +1,71 @@
+"""Where scanners write: it keeps one item open at a time."""
+
+from collections.abc import Iterable
+
+from descant.conversation import Tool
+from descant.events import Delta, End, ItemEvent, Kind, Start, Status
+from descant.families.scanners.reader import Emit, Malformed, Reader, discard
+
+
+class Output:
+    def __init__(self, reader: Reader, tools: Iterable[Tool]) -> None:
+        self.tools = {tool.name: tool for tool in tools}
+        self._events: list[ItemEvent] = []
+        self.open: Kind | None = None
+        self.calls = 0
+        self.not_a_call: Emit = discard
+        """Takes back, as text, a part of a list of calls."""
+        self._reader = reader
+        self._json: list[str] = []
+
+    def take(self) -> list[ItemEvent]:
+        """The events since the last time."""
+        self._flush()
+        events, self._events = self._events, []
+        return events
+
+    def _flush(self) -> None:
+        if json := "".join(self._json):
+            self._events.append(Delta(json))
+        self._json.clear()
+
+    def text(self, kind: Kind, text: str, offset: int | None) -> None:
+        if self.open != kind:
+            self.close()
+            self.open = kind
+            self._events.append(Start(kind))
+        self._events.append(Delta(text, offset))
+
+    def open_call(self, name: str) -> None:
+        if name not in self.tools:
+            raise Malformed
+        self.close()
+        self.open = "call"
+        self._events.append(Start("call", name))
+
+    def arguments(self, json: str) -> None:
+        self._json.append(json)
+
+    def close_call(self) -> None:
+        """The call is whole: only now does it get its last brace, and its text is forgotten."""
+        self.arguments("}")
+        self.close()
+        self.calls += 1
+        self._reader.keep()
+
+    def abandon_call(self) -> str:
+        """After `Malformed`: the text that was no call, unless a limit merely cut it off."""
+        if self.open == "call":
+            self.close("incomplete")
+        reader = self._reader
+        text = reader.kept()
+        if not (reader.cut and reader.starved):
+            return text
+        reader.pos = len(reader.text)
+        return ""
+
+    def close(self, status: Status = "completed") -> None:
+        if self.open:
+            self._flush()
+            self.open = None
+            self._events.append(End(status))

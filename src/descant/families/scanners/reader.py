@@ -1,0 +1,144 @@
+"""The one owner of a model's unread text."""
+
+import re
+from collections.abc import Callable, Generator
+from typing import TypeVar
+
+T = TypeVar("T")
+Scan = Generator[None, None, T]
+Emit = Callable[[str], object]
+
+END = "\uffff"
+"""What `Reader.ahead` shows a pattern where the model ended its output."""
+SPACE = re.compile(r"\s*")
+_WINDOW = 128
+
+
+def discard(_: str) -> None:
+    """An `Emit` for text that is only skipped."""
+
+
+class Malformed(Exception):
+    """The text is not what the scanner reads."""
+
+
+class Markers:
+    """Strings to look for, none of which starts another."""
+
+    def __init__(self, *markers: str) -> None:
+        whole = "|".join(map(re.escape, markers)) or "(?!)"
+        starts = sorted({marker[:i] for marker in markers for i in range(1, len(marker))})
+        self.all = frozenset(markers)
+        self.whole = re.compile(whole)
+        self.whole_or_begun = re.compile(whole + "".join(rf"|{re.escape(s)}\Z" for s in starts))
+
+
+class Reader:
+    def __init__(self) -> None:
+        self.text = ""
+        self.pos = 0
+        self.ended = False
+        self.cut = False
+        """Whether the output was ended by a limit, not by the model."""
+        self.starved = False
+        """Whether a scanner has wanted text that never came."""
+        self._base = 0
+        self._kept: list[str] | None = None
+        self._kept_from = 0
+
+    @property
+    def offset(self) -> int:
+        return self._base + self.pos
+
+    def add(self, chunk: str) -> None:
+        if self._kept is not None:
+            self._kept.append(self.text[self._kept_from : self.pos])
+            self._kept_from = 0
+        self._base += self.pos
+        self.text = self.text[self.pos :] + chunk
+        self.pos = 0
+
+    def keep(self) -> None:
+        """Remember what is read from here on, in case it turns out to be plain text."""
+        self._kept = []
+        self._kept_from = self.pos
+
+    def kept(self) -> str:
+        """What was read since `keep`, which this ends."""
+        text = "".join([*(self._kept or ()), self.text[self._kept_from : self.pos]])
+        self._kept = None
+        return text
+
+    def unread(self, text: str) -> None:
+        """Put back the text that was read last."""
+        self._base += self.pos - len(text)
+        self.text = text + self.text[self.pos :]
+        self.pos = 0
+
+    def peek(self) -> Scan[str]:
+        """The next character, or nothing at the end."""
+        while self.pos == len(self.text):
+            if self.ended:
+                self.starved = True
+                break
+            yield
+        return self.text[self.pos : self.pos + 1]
+
+    def sees(self, literal: str) -> Scan[bool]:
+        while (seen := self.text[self.pos : self.pos + len(literal)]) != literal:
+            if not literal.startswith(seen):
+                return False
+            if self.ended:
+                self.starved = True
+                return False
+            yield
+        return True
+
+    def take(self, literal: str) -> Scan[bool]:
+        if found := (yield from self.sees(literal)):
+            self.pos += len(literal)
+        return found
+
+    def expect(self, literal: str) -> Scan[None]:
+        if not (yield from self.take(literal)):
+            raise Malformed
+
+    def ahead(self, pattern: re.Pattern[str]) -> Scan[bool]:
+        """Whether the pattern matches here, within a short window.
+
+        More text must never undo a match. A yes comes at once, and a no when the window is full.
+        """
+        while True:
+            window = self.text[self.pos : self.pos + _WINDOW]
+            if pattern.match(
+                window + END * (self.ended and not self.cut and len(window) < _WINDOW)
+            ):
+                return True
+            if len(window) == _WINDOW or self.ended:
+                return False
+            yield
+
+    def span(self, run: re.Pattern[str] = SPACE) -> Scan[str]:
+        """Read a run of one class of characters."""
+        parts = []
+        while (yield from self.peek()) and (match := run.match(self.text, self.pos)):
+            parts.append(match[0])
+            self.pos = match.end()
+            if self.pos < len(self.text):
+                break
+        return "".join(parts)
+
+    def until(self, markers: Markers, emit: Emit) -> Scan[str]:
+        """Emit text up to a marker, and return the marker unread; or nothing, at the end."""
+        while True:
+            pattern = markers.whole if self.ended else markers.whole_or_begun
+            match = pattern.search(self.text, self.pos)
+            start, self.pos = self.pos, match.start() if match else len(self.text)
+            if start < self.pos:
+                emit(self.text[start : self.pos])
+            if match and match[0] in markers.all:
+                return match[0]
+            if self.ended:
+                self.starved = True
+                return ""
+            yield

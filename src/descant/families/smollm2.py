@@ -1,0 +1,41 @@
+"""SmolLM2: a JSON array between tags.
+
+The model was trained to call functions, but its template shows none, and it knows no format for
+results: after a `tool` turn or a `<tool_response>` it only calls again.
+"""
+
+from collections.abc import Sequence
+
+from descant.families import chatml
+from descant.families.chat import Exchange
+from descant.families.family import Family, Wording
+from descant.families.scanners.json_calls import JsonCalls
+from descant.families.scanners.marked_text import MarkedText
+
+_CALLS = JsonCalls("<tool_call>", "</tool_call>", array=True)
+
+
+def _results(calls: Sequence[Exchange]) -> str:
+    lines = [f"The function {call.name} returned: {call.result}\n" for call in calls]
+    return "".join(lines) + "Now tell me the result in one plain sentence."
+
+
+SMOLLM2 = Family(
+    name="smollm2",
+    syntax=MarkedText(_CALLS),
+    signs=("<|im_start|>", "named SmolLM"),
+    models={r"smollm2": chatml.ANSWERS},
+    stops=chatml.STOPS,
+    wording=Wording(
+        before_tools="You have access to the following tools:\n<tools>[",
+        between_tools=", ",
+        after_tools=(
+            "]</tools>\n\nTo use tools, reply in this format and with no other text:\n<tool_call>[\n"
+            '{"name": "func_name1", "arguments": {"argument1": "value1", "argument2": "value2"}},\n'
+            "... (more tool calls as required)\n]</tool_call>\n"
+            "If no tool is needed, answer in plain text."
+        ),
+        calls=_CALLS.write,
+        results=_results,
+    ),
+)
