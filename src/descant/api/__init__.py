@@ -1,0 +1,1 @@
+"""Wire formats: a request in, an answer out. One folder for each API."""

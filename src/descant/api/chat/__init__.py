@@ -1,0 +1,29 @@
+"""`POST /v1/chat/completions`."""
+
+import time
+from typing import Any
+
+from descant.accumulator import Answer, new_id
+from descant.api import wire
+from descant.api.chat.encoder import ChatEncoder, completion
+from descant.api.chat.request import ChatRequest
+
+
+class ChatEndpoint(wire.Endpoint):
+    def __init__(self, body: bytes, model: str) -> None:
+        request = wire.decode(body, ChatRequest)
+        self.conversation = request.read()
+        self.stream = bool(request.stream)
+        self._usage = bool(request.stream_options and request.stream_options.include_usage)
+        self._logprobs = bool(request.logprobs)
+        self._head = {
+            "id": new_id("chatcmpl").replace("_", "-"),
+            "created": int(time.time()),
+            "model": model,
+        }
+
+    def encoder(self) -> wire.Encoder:
+        return ChatEncoder(self._head, with_usage=self._usage)
+
+    def body(self, answer: Answer) -> dict[str, Any]:
+        return self._head | completion(answer, with_logprobs=self._logprobs)

@@ -1,0 +1,105 @@
+"""An answer as Chat Completions chunks, or as one completion."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from descant import sse
+from descant.accumulator import Answer, Item
+from descant.api import wire
+from descant.events import Logprob, Usage
+
+
+def _finish_reason(answer: Answer) -> str | None:
+    """`length` is the only finish on which clients leave an unfinished call alone."""
+    return "length" if answer.ending == "broken_call" else answer.ending
+
+
+def _reasoning(text: str) -> dict[str, str]:
+    """Clients are divided over the field's name."""
+    return {"reasoning": text, "reasoning_content": text}
+
+
+def _call(item: Item) -> dict[str, Any]:
+    return {
+        "id": item.call_id,
+        "type": "function",
+        "function": {"name": item.name, "arguments": item.text},
+    }
+
+
+def _logprobs(logprobs: Sequence[Logprob]) -> dict[str, Any]:
+    return {"content": logprobs, "refusal": []}
+
+
+def _usage(usage: Usage) -> dict[str, Any]:
+    return {
+        "prompt_tokens": usage.prompt,
+        "completion_tokens": usage.completion,
+        "total_tokens": usage.prompt + usage.completion,
+        "prompt_tokens_details": {"cached_tokens": usage.cached},
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
+    }
+
+
+def completion(answer: Answer, *, with_logprobs: bool) -> dict[str, Any]:
+    calls = [item for item in answer.items if item.kind == "call"]
+    content = answer.text("message") or (None if calls else "")
+    message: dict[str, Any] = {"role": "assistant", "content": content, "refusal": None}
+    if reasoning := answer.text("reasoning"):
+        message |= _reasoning(reasoning)
+    if whole := [_call(item) for item in calls if item.status == "completed"]:
+        message["tool_calls"] = whole
+    logprobs = [entry for item in answer.items for entry in item.logprobs]
+    choice = {
+        "index": 0,
+        "message": message,
+        "logprobs": _logprobs(logprobs) if with_logprobs else None,
+        "finish_reason": _finish_reason(answer),
+    }
+    return {
+        "object": "chat.completion",
+        "choices": [choice],
+        "usage": _usage(answer.usage or Usage()),
+    }
+
+
+class ChatEncoder(wire.Encoder):
+    def __init__(self, head: dict[str, Any], *, with_usage: bool) -> None:
+        super().__init__()
+        self._head = head | {"object": "chat.completion.chunk"}
+        self._with_usage = with_usage
+        self._index = -1
+        self._chunk({"role": "assistant"})
+
+    def _chunk(self, delta: dict[str, Any], **fields: Any) -> None:
+        choice = {"index": 0, "delta": delta, "finish_reason": None, **fields}
+        self.send({**self._head, "choices": [choice]})
+
+    def opened(self, item: Item) -> None:
+        if item.kind == "call":
+            self._index += 1
+            self._chunk({"tool_calls": [{"index": self._index, **_call(item)}]})
+
+    def grew(self, item: Item, text: str, logprobs: Sequence[Logprob]) -> None:
+        if item.kind == "call":
+            self._chunk({"tool_calls": [{"index": self._index, "function": {"arguments": text}}]})
+        elif item.kind == "reasoning":
+            self._chunk(_reasoning(text))
+        elif logprobs:
+            self._chunk({"content": text}, logprobs=_logprobs(logprobs))
+        else:
+            self._chunk({"content": text})
+
+    def ended(self, answer: Answer) -> None:
+        if answer.error:
+            self.send(wire.error_body(answer.error))
+            return
+        if all(item.kind == "reasoning" for item in answer.items):
+            self._chunk({"content": ""})  # clients expect a string wherever there is no call
+        self._chunk({}, finish_reason=_finish_reason(answer))
+        if self._with_usage and answer.usage:
+            self.send({**self._head, "choices": [], "usage": _usage(answer.usage)})
+        self._frames.append(sse.frame(b"[DONE]"))
+
+    def keep_alive(self) -> None:
+        self._frames.append(sse.KEEP_ALIVE)

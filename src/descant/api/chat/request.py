@@ -1,0 +1,93 @@
+"""A Chat Completions request, as a conversation."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+
+from descant.api import openai
+from descant.api.openai import Content, Object, Positive
+from descant.conversation import Call, Conversation, Effort, Entry, Message, Reasoning, Result
+from descant.errors import bad_field
+
+
+class _Function(msgspec.Struct):
+    name: str | None = None
+    arguments: str | Object | None = None
+
+    def call(self, call_id: str | None) -> Call:
+        return Call(call_id or "", self.name or "", openai.arguments(self.arguments))
+
+
+class _ToolCall(msgspec.Struct):
+    id: str | None = None
+    function: _Function = msgspec.field(default_factory=_Function)
+
+
+class _Message(msgspec.Struct):
+    role: str
+    content: Content = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+    tool_call_id: str | None = None
+    function_call: _Function | None = None
+
+    def entries(self, param: str) -> Iterator[Entry]:
+        parts = openai.parts(self.content or self.refusal, f"{param}.content")
+        if self.role.lower() in ("tool", "function"):
+            yield Result(self.tool_call_id or "", parts)
+            return
+        role = openai.role(self.role, f"{param}.role")
+        if role != "assistant":
+            yield Message(role, parts)
+            return
+        if reasoning := self.reasoning_content or self.reasoning:
+            yield Reasoning(reasoning)
+        yield Message(role, parts)
+        yield from (call.function.call(call.id) for call in self.tool_calls or ())
+        if self.function_call:
+            yield self.function_call.call(None)
+
+
+class _StreamOptions(msgspec.Struct):
+    include_usage: bool | None = None
+
+
+class ChatRequest(openai.Request, kw_only=True):
+    messages: Annotated[list[_Message], msgspec.Meta(min_length=1)]
+    stream_options: _StreamOptions | None = None
+    response_format: Object | None = None
+    reasoning_effort: Effort | None = None
+    max_tokens: Positive | None = None
+    max_completion_tokens: Positive | None = None
+    logprobs: bool | None = None
+    modalities: list[str] | None = None
+    web_search_options: Any = None
+    audio: Any = None
+    functions: Any = None
+    function_call: Any = None
+
+    def read(self) -> Conversation:
+        self.refuse(
+            "this is not supported: use `tools` and `tool_choice`.", "functions", "function_call"
+        )
+        self.refuse("only text can be generated.", "audio")
+        if set(self.modalities or ()) - {"text"}:
+            raise bad_field("modalities", "only text can be generated.")
+        if self.top_logprobs and not self.logprobs:
+            raise bad_field("top_logprobs", "this needs `logprobs: true`.")
+        if self.web_search_options is not None:
+            openai.note_left_out("web_search")
+        return self.build(
+            [
+                e
+                for i, message in enumerate(self.messages)
+                for e in message.entries(f"messages[{i}]")
+            ],
+            format=openai.response_format(self.response_format, "response_format"),
+            effort=self.reasoning_effort,
+            max_tokens=self.max_completion_tokens or self.max_tokens,
+            logprobs=bool(self.logprobs),
+        )

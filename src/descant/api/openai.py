@@ -1,0 +1,240 @@
+"""The request fields that Chat Completions and Responses share.
+
+Chat nests a tool, a choice or a schema under a key that its `type` names, and Responses does not.
+Either form is read on either API.
+"""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+from msgspec import Meta
+
+from descant import jsontext
+from descant.api.wire import convert
+from descant.conversation import (
+    Attachment,
+    Conversation,
+    Effort,
+    Entry,
+    Format,
+    Mode,
+    Part,
+    Role,
+    Sampling,
+    Tool,
+    ToolChoice,
+)
+from descant.errors import bad_field
+
+log = logging.getLogger(__name__)
+
+Object = dict[str, Any]
+Content = str | list[Object | str] | None
+Positive = Annotated[int, Meta(ge=1)]
+_Share = Annotated[float, Meta(ge=0, le=1)]
+_Penalty = Annotated[float, Meta(ge=-2, le=2)]
+_TokenId = Annotated[int, Meta(ge=0, lt=2**31)]
+_Stop = Annotated[str, Meta(max_length=1000)]
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+}
+_MODES: dict[str, Mode] = {mode: mode for mode in get_args(Mode)}
+_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+_ATTACHMENTS = ("image", "audio", "file", "video")
+_TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
+_CLIENT_TOOLS = ("custom", "namespace")
+
+
+class _Typed(msgspec.Struct):
+    type: str = "function"
+
+
+class _Named(msgspec.Struct):
+    name: str
+
+
+class _Function(_Named):
+    description: str | None = None
+    parameters: Object | None = None
+    strict: bool | None = None
+
+
+class _Allowed(msgspec.Struct):
+    tools: list[Object]
+    mode: Literal["auto", "required"] = "auto"
+
+
+class _JsonSchema(msgspec.Struct):
+    schema: Object
+    name: str = "answer"
+    description: str | None = None
+    strict: bool | None = None
+
+
+def unwrap(value: Object, param: str) -> tuple[str, Any, str]:
+    """The value's type, its fields, and where those stand in the request."""
+    kind = convert(value, _Typed, param).type
+    return (kind, value[kind], f"{param}.{kind}") if kind in value else (kind, value, param)
+
+
+def role(name: str, param: str) -> Role:
+    if name.lower() not in _ROLES:
+        raise bad_field(param, f"{name!r} is not a role.")
+    return _ROLES[name.lower()]
+
+
+def arguments(value: str | Object | None) -> str:
+    """A replayed call's arguments, which some clients send decoded."""
+    return jsontext.dumps(value) if isinstance(value, dict) else value or ""
+
+
+def parts(content: Content, param: str) -> list[Part]:
+    if not isinstance(content, list):
+        return [content] if content else []
+    return [p if isinstance(p, str) else _part(p, f"{param}[{i}]") for i, p in enumerate(content)]
+
+
+def _part(part: Object, param: str) -> Part:
+    kind = convert(part.get("type", "text"), str, f"{param}.type")
+    if kind in _TEXT_PARTS:
+        field = "refusal" if kind == "refusal" else "text"
+        return convert(part.get(field), str, f"{param}.{field}")
+    return Attachment(next((name for name in _ATTACHMENTS if name in kind), "attachment"), param)
+
+
+def _shallow(value: Any, param: str) -> None:
+    if jsontext.too_deep(value):
+        raise bad_field(param, f"it is nested more than {jsontext.MAX_DEPTH} levels deep.")
+
+
+@lru_cache(maxsize=100)
+def note_left_out(kind: str) -> None:
+    """Logs once for each kind, since agents send these with every request."""
+    log.warning("Left out a tool of type %r, which this server does not host", kind[:50])
+
+
+def response_format(value: Object | None, param: str) -> Format | None:
+    kind, fields, at = unwrap({"type": "text"} | (value or {}), param)
+    if kind == "json_schema":
+        spec = convert(fields, _JsonSchema, at)
+        _shallow(spec.schema, f"{at}.schema")
+        return Format(f"{at}.schema", spec.schema, spec.name, spec.description, bool(spec.strict))
+    if kind not in ("text", "json_object"):
+        raise bad_field(f"{param}.type", f"{kind!r} is not text, json_object or json_schema.")
+    return Format(param) if kind == "json_object" else None
+
+
+class Request(msgspec.Struct, kw_only=True):
+    model: str | None = None
+    stream: bool | None = None
+    tools: list[Object] | None = None
+    tool_choice: str | Object | None = None
+    parallel_tool_calls: bool | None = None
+    n: Positive | None = None
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: _Share | None = None
+    top_k: Annotated[int, Meta(ge=-1, lt=2**31)] | None = None
+    min_p: _Share | None = None
+    seed: int | None = None
+    frequency_penalty: _Penalty | None = None
+    presence_penalty: _Penalty | None = None
+    repetition_penalty: Annotated[float, Meta(ge=0.01, le=100)] | None = None
+    logit_bias: dict[_TokenId, Annotated[float, Meta(ge=-100, le=100)]] | None = None
+    stop: _Stop | Annotated[list[_Stop], Meta(max_length=64)] | None = None
+    stop_token_ids: list[_TokenId] | None = None
+    top_logprobs: Annotated[int, Meta(ge=0, le=20)] | None = None
+    chat_template_kwargs: Object | None = None
+    moderation: Any = None
+
+    def refuse(self, problem: str, *fields: str) -> None:
+        """For fields that would change the answer, and that cannot be honoured."""
+        for name in fields:
+            if getattr(self, name):
+                raise bad_field(name, problem)
+
+    def build(
+        self,
+        entries: Sequence[Entry],
+        *,
+        format: Format | None,
+        effort: Effort | None,
+        max_tokens: int | None,
+        logprobs: bool,
+    ) -> Conversation:
+        if self.n not in (None, 1):
+            raise bad_field("n", "only one choice can be generated for a request.")
+        self.refuse("this server does not moderate.", "moderation")
+        _shallow(self.chat_template_kwargs, "chat_template_kwargs")
+        tools = list(self._tools())
+        stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
+        sampling = Sampling(
+            max_tokens=max_tokens,
+            temperature=self.temperature,
+            top_p=self.top_p,
+            top_k=self.top_k and max(self.top_k, 0),
+            min_p=self.min_p,
+            seed=self.seed,
+            frequency_penalty=self.frequency_penalty,
+            presence_penalty=self.presence_penalty,
+            repetition_penalty=self.repetition_penalty,
+            logit_bias=self.logit_bias,
+            stop=[stop for stop in stops if stop],
+            stop_token_ids=self.stop_token_ids or (),
+            top_logprobs=(self.top_logprobs or 0) if logprobs else None,
+        )
+        choice = self._choice({tool.name for tool in tools})
+        options = self.chat_template_kwargs or {}
+        return Conversation(entries, tools, choice, format, effort, sampling, options)
+
+    def _tools(self) -> Iterator[Tool]:
+        names = set()
+        for index, value in enumerate(self.tools or ()):
+            kind, fields, at = unwrap(value, f"tools[{index}]")
+            if kind in _CLIENT_TOOLS:
+                raise bad_field(f"tools[{index}].type", f"{kind} tools are not supported.")
+            if kind != "function":
+                note_left_out(kind)
+                continue
+            spec = convert(fields, _Function, at)
+            if not _TOOL_NAME.fullmatch(spec.name):
+                raise bad_field(f"{at}.name", "use 1 to 128 letters, digits or any of `_-.:/`.")
+            if spec.name in names:
+                raise bad_field(f"{at}.name", f"two tools are named {spec.name!r}.")
+            names.add(spec.name)
+            param = f"{at}.parameters"
+            _shallow(spec.parameters, param)
+            yield Tool(spec.name, spec.description, spec.parameters, bool(spec.strict), param)
+
+    def _choice(self, declared: set[str]) -> ToolChoice:
+        def name(fields: Any, at: str) -> str:
+            if (found := convert(fields, _Named, at).name) not in declared:
+                raise bad_field("tool_choice", f"no tool in `tools` is named {found!r}.")
+            return found
+
+        parallel = self.parallel_tool_calls is not False
+        value = "auto" if self.tool_choice is None else self.tool_choice
+        if isinstance(value, str):
+            if value.lower() not in _MODES:
+                raise bad_field("tool_choice", f"{value!r} is not auto, none or required.")
+            choice = ToolChoice(_MODES[value.lower()], None, parallel)
+        else:
+            kind, fields, at = unwrap(value, "tool_choice")
+            if kind == "function":
+                return ToolChoice("required", frozenset([name(fields, at)]), parallel=False)
+            if kind != "allowed_tools":
+                raise bad_field("tool_choice", f"this server cannot force a {kind!r} tool.")
+            allowed = convert(fields, _Allowed, at)
+            listed = (unwrap(tool, f"{at}.tools[{i}]") for i, tool in enumerate(allowed.tools))
+            only = frozenset(name(f, where) for kind, f, where in listed if kind == "function")
+            choice = ToolChoice(allowed.mode, only, parallel)
+        if choice.mode == "required" and not any(map(choice.allows, declared)):
+            raise bad_field("tool_choice", "a call is required, but there is no function to call.")
+        return choice

@@ -1,0 +1,77 @@
+"""An answer as Responses events."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+from descant.accumulator import Answer, Item
+from descant.api import wire
+from descant.api.responses.objects import Response, summary_part, text_part
+from descant.events import Logprob
+
+
+class ResponsesEncoder(wire.Encoder):
+    def __init__(self, response: Response) -> None:
+        super().__init__()
+        self._response = response
+        self._numbers = count()
+        self._index = -1
+        self._event("created", response=response.of(Answer()))
+        self.keep_alive()
+
+    def _event(self, name: str, /, **fields: Any) -> None:
+        name = f"response.{name}"
+        self.send({"type": name, "sequence_number": next(self._numbers), **fields}, name)
+
+    def _within(self, item: Item, name: str, /, **fields: Any) -> None:
+        self._event(name, item_id=item.id, output_index=self._index, **fields)
+
+    def _summarises(self, item: Item) -> bool:
+        return item.kind == "reasoning" and self._response.summarises
+
+    def opened(self, item: Item) -> None:
+        self._index += 1
+        self._event("output_item.added", output_index=self._index, item=self._response.item(item))
+        if item.kind != "call":
+            self._within(item, "content_part.added", content_index=0, part=text_part(item))
+        if self._summarises(item):
+            self._within(
+                item, "reasoning_summary_part.added", summary_index=0, part=summary_part(item)
+            )
+
+    def grew(self, item: Item, text: str, logprobs: Sequence[Logprob]) -> None:
+        if item.kind == "call":
+            self._within(item, "function_call_arguments.delta", delta=text)
+        elif item.kind == "message":
+            self._within(item, "output_text.delta", content_index=0, delta=text, logprobs=logprobs)
+        else:
+            self._within(item, "reasoning_text.delta", content_index=0, delta=text)
+            if self._summarises(item):
+                self._within(item, "reasoning_summary_text.delta", summary_index=0, delta=text)
+
+    def closed(self, item: Item) -> None:
+        text = item.text
+        if item.kind == "call":
+            self._within(item, "function_call_arguments.done", name=item.name, arguments=text)
+        elif item.kind == "message":
+            self._within(
+                item, "output_text.done", content_index=0, text=text, logprobs=item.logprobs
+            )
+        else:
+            self._within(item, "reasoning_text.done", content_index=0, text=text)
+        if item.kind != "call":
+            self._within(item, "content_part.done", content_index=0, part=text_part(item))
+        if self._summarises(item):
+            self._within(item, "reasoning_summary_text.done", summary_index=0, text=text)
+            self._within(
+                item, "reasoning_summary_part.done", summary_index=0, part=summary_part(item)
+            )
+        self._event("output_item.done", output_index=self._index, item=self._response.item(item))
+
+    def ended(self, answer: Answer) -> None:
+        response = self._response.of(answer)
+        self._event(response["status"], response=response)
+
+    def keep_alive(self) -> None:
+        """An event, since Codex's idle timer ignores comments."""
+        self._event("in_progress", response=self._response.of(Answer()))

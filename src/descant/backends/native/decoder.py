@@ -1,0 +1,112 @@
+"""From an engine's pieces to events: parsing, stop strings, and what each token belongs to."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from descant.backends.native.engines import Piece
+from descant.events import Delta, End, Event, Finish, ItemEvent, Kind, Logprob, Start, Usage
+from descant.families.parse import FamilyParser
+
+
+class _StopStrings:
+    """Ends the answer before the first stop string. Reasoning and calls may hold them freely."""
+
+    def __init__(self, stops: Sequence[str]) -> None:
+        self.hit = False
+        self._stops = stops
+        self._held: list[Delta] = []
+        self._in_answer = False
+
+    def filter(self, events: Iterable[ItemEvent]) -> list[ItemEvent]:
+        passed: list[ItemEvent] = []
+        for event in events:
+            if self.hit:
+                break
+            if isinstance(event, Delta) and self._in_answer:
+                self._held.append(event)
+                passed += self._settle()
+            else:
+                passed += [*self._held, event]
+                self._held.clear()
+                self._in_answer = isinstance(event, Start) and event.kind == "message"
+        return passed
+
+    def _settle(self) -> list[ItemEvent]:
+        text = "".join(delta.text for delta in self._held)
+        # The stop that is whole first wins, as it would if the text came a character at a time.
+        found = [(at + len(s), at) for s in self._stops if (at := text.find(s)) >= 0]
+        if found:
+            self.hit = True
+            return [*self._take(min(found)[1]), End()]
+        starts = range(max(len(text) - max(map(len, self._stops)), 0), len(text))
+        begun = (at for at in starts if any(stop.startswith(text[at:]) for stop in self._stops))
+        return self._take(next(begun, len(text)))
+
+    def _take(self, count: int) -> list[ItemEvent]:
+        taken: list[ItemEvent] = []
+        while count:
+            first = self._held[0]
+            taken.append(Delta(first.text[:count], first.offset))
+            if count < len(first.text):
+                offset = None if first.offset is None else first.offset + count
+                self._held[0] = Delta(first.text[count:], offset)
+                break
+            count -= len(self._held.pop(0).text)
+        return taken
+
+
+class _Span(NamedTuple):
+    start: int
+    end: int
+    tokens: int
+    logprobs: Sequence[Logprob]
+
+
+class Decoder:
+    def __init__(self, parser: FamilyParser, stops: Sequence[str], prompt_tokens: int) -> None:
+        self.finished = False
+        self._parser = parser
+        self._stops = _StopStrings(stops) if stops else None
+        self._prompt_tokens = prompt_tokens
+        self._spans: deque[_Span] = deque()
+        self._length = self._generated = self._reasoning = 0
+        self._kind: Kind | None = None
+
+    def feed(self, pieces: Iterable[Piece]) -> list[Event]:
+        events: list[Event] = []
+        for piece in pieces:
+            start, self._length = self._length, self._length + len(piece.text)
+            if piece.text:
+                tokens = piece.generated - self._generated
+                self._spans.append(_Span(start, self._length, tokens, piece.logprobs))
+            self._generated = piece.generated
+            parsed = self._parser.feed(piece.text)
+            if reason := piece.finish:
+                parsed += self._parser.finish(reason)
+            if self._stops:
+                parsed = self._stops.filter(parsed)
+                reason = "stop" if self._stops.hit else reason
+            self._attribute(parsed)
+            events += parsed
+            if reason:
+                self.finished = True
+                usage = Usage(self._prompt_tokens, piece.cached, piece.generated, self._reasoning)
+                return [*events, Finish(reason, usage)]
+        return events
+
+    def _attribute(self, events: Iterable[ItemEvent]) -> None:
+        """A token belongs to the first delta that holds any of its text."""
+        spans = self._spans
+        for event in events:
+            if isinstance(event, Start):
+                self._kind = event.kind
+            elif isinstance(event, Delta) and event.offset is not None:
+                while spans and spans[0].start < event.offset + len(event.text):
+                    span = spans.popleft()
+                    if span.end <= event.offset:
+                        continue
+                    if self._kind == "reasoning":
+                        self._reasoning += span.tokens
+                    elif span.logprobs:
+                        event.logprobs = [*event.logprobs, *span.logprobs]

@@ -1,0 +1,87 @@
+"""What is checked of a generation afterwards, whatever grammar it ran under."""
+
+from typing import Any
+
+import jsonschema_rs
+
+from descant import jsontext
+from descant.conversation import Conversation, Format, Tool
+from descant.errors import EngineError, bad_field
+
+# A schema that is not strict is held only to its shape, which no grammar relaxes.
+_SHAPE = ("type", "required", "enum", "const")
+_RELAXED = {"allOf", "then", "else", "patternProperties", "dependentSchemas", "dependencies"}
+# The formats that the validator knows and no grammar enforces.
+_ANNOTATIONS = {
+    *("idn-email", "idn-hostname", "iri", "iri-reference", "uri-reference", "uri-template"),
+    *("json-pointer", "relative-json-pointer", "regex"),
+}
+
+
+def _validator(schema: Any, owner: Tool | Format) -> jsonschema_rs.Validator | None:
+    try:
+        return jsonschema_rs.validator_for(
+            schema,
+            offline=True,
+            validate_formats=True,
+            formats=dict.fromkeys(_ANNOTATIONS, lambda _: True),
+        )
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        if owner.strict:
+            problem = str(error).partition("\n")[0]
+            raise bad_field(owner.param, f"this is not a valid JSON Schema: {problem}") from None
+        return None
+
+
+def _fault(validator: jsonschema_rs.Validator | None, value: Any, *, strict: bool) -> str | None:
+    for error in validator.iter_errors(value) if validator else ():
+        path = error.evaluation_path
+        if strict or (path and path[-1] in _SHAPE and _RELAXED.isdisjoint(path)):
+            where = "/".join(map(str, error.instance_path))
+            return f"{error.message[-300:]} (at /{where})"
+    return None
+
+
+class Checks:
+    """Building this refuses a strict schema that is no schema."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self.choice = conversation.tool_choice
+        self._format = format = conversation.format
+        self._tools = {
+            tool.name: _validator(tool.parameters or {}, tool) if tool.strict else None
+            for tool in conversation.tools
+        }
+        schema = format.schema if format and format.schema is not None else {"type": "object"}
+        self._answer = _validator(schema, format) if format else None
+
+    def name(self, name: str) -> None:
+        if name not in self._tools or not self.choice.allows(name):
+            message = f"The model called `{name}`, which `tool_choice` does not allow."
+            raise EngineError(message, code="tool_choice_violated")
+
+    def call(self, name: str, arguments: str) -> bool:
+        """Whether the arguments are a JSON object. Raises if they break a strict schema."""
+        try:
+            value = jsontext.loads(arguments)
+        except ValueError:
+            return False
+        if fault := _fault(self._tools[name], value, strict=True):
+            message = f"The model's call to `{name}` breaks its strict schema: {fault}"
+            raise EngineError(message, code="schema_violated")
+        return isinstance(value, dict)
+
+    def answer(self, text: str) -> None:
+        """For a generation that the model ended without a call."""
+        if self.choice.mode == "required":
+            message = "The model made no call, although `tool_choice` demands one."
+            raise EngineError(message, code="tool_choice_violated")
+        if self._format is None:
+            return
+        try:
+            fault = _fault(self._answer, jsontext.loads(text), strict=self._format.strict)
+        except ValueError as error:
+            fault = f"it is not JSON ({error})"
+        if fault:
+            message = f"The model's answer breaks the response format: {fault}"
+            raise EngineError(message, code="schema_violated")

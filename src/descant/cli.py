@@ -1,0 +1,91 @@
+"""The command line. It imports the server only when it is to run, so that `--help` is quick."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from descant import families
+from descant.errors import StartupError
+from descant.server.settings import Settings
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+_DEFAULTS = Settings()
+
+
+@app.callback()
+def descant() -> None:
+    """An OpenAI-compatible server whose streamed tool calls are right."""
+
+
+@app.command(context_settings={"auto_envvar_prefix": "DESCANT"})
+def serve(
+    model: Annotated[
+        str | None,
+        Argument(
+            envvar="DESCANT_MODEL",
+            help="A Hugging Face repo (with :QUANT if you like), a .gguf file or a folder.",
+        ),
+    ] = None,
+    engine: Annotated[
+        str | None, Option(metavar="URL", help="Use a running llama.cpp server, not MODEL.")
+    ] = None,
+    engine_key: Annotated[str | None, Option(metavar="KEY", help="That server's API key.")] = None,
+    host: Annotated[str, Option(help="The address to listen on.")] = _DEFAULTS.host,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = _DEFAULTS.port,
+    family: Annotated[
+        str | None,
+        Option(metavar="NAME", help=f"One of {families.NAMES}. By default, the template's."),
+    ] = None,
+    chat_template: Annotated[
+        Path | None, Option(metavar="FILE", help="A Jinja template, in place of the model's own.")
+    ] = None,
+    context: Annotated[
+        int | None, Option(min=1, help="Tokens for each request. By default, up to 32768.")
+    ] = None,
+    hold_calls: Annotated[
+        bool, Option("--hold-calls", help="Send each tool call only once it is whole.")
+    ] = False,
+    api_key: Annotated[
+        str | None, Option(metavar="KEY", help="Demand this key of clients.")
+    ] = None,
+    threads: Annotated[
+        int | None,
+        Option(min=1, help="The embedded engine's threads. By default, one for each core."),
+    ] = None,
+    parallel: Annotated[
+        int, Option(min=1, max=256, help="Requests that the embedded engine runs at once.")
+    ] = _DEFAULTS.parallel,
+) -> None:
+    """Serve a model on Chat Completions and Responses."""
+    settings = Settings(
+        model=model,
+        engine=engine,
+        engine_key=engine_key,
+        host=host,
+        port=port,
+        family=family,
+        chat_template=chat_template,
+        context=context,
+        hold_calls=hold_calls,
+        api_key=api_key,
+        threads=threads,
+        parallel=parallel,
+    )
+    from descant.server.serve import serve as run
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("descant: %(message)s"))
+    logging.getLogger("descant").addHandler(handler)
+    logging.getLogger("descant").setLevel(logging.INFO)
+    try:
+        run(settings)
+    except StartupError as error:
+        typer.echo(f"descant: {error}", err=True)
+        raise typer.Exit(1) from None
+
+
+def main() -> None:
+    app(prog_name="descant")

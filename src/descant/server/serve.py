@@ -1,0 +1,99 @@
+"""`descant serve`, from its settings to its shutdown."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+from aiohttp import web
+
+from descant import families
+from descant.backends.native.backend import NativeBackend
+from descant.errors import ApiError, StartupError
+from descant.server import backends
+from descant.server.app import make_app
+from descant.server.settings import Settings
+
+_SHUTDOWN_SECONDS = 2.0
+_EXAMPLE = {
+    "stream": True,
+    "messages": [{"role": "user", "content": "What is the weather in Paris?"}],
+}
+_EXAMPLE_TOOL = {
+    "type": "function",
+    "function": {
+        "name": "get_weather",
+        "description": "Get the current weather in a city",
+        "parameters": {
+            "type": "object",
+            "properties": {"city": {"type": "string"}},
+            "required": ["city"],
+        },
+    },
+}
+
+
+def _listen(settings: Settings) -> socket.socket:
+    host, port = settings.host, settings.port
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise StartupError(f"cannot listen on {host} port {port}: {reason.lower()}") from None
+
+
+def _banner(settings: Settings, port: int, backend: NativeBackend) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    url = f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"
+    calls = backend.family.name in families.FAMILIES
+    body = json.dumps(_EXAMPLE | ({"tools": [_EXAMPLE_TOOL]} if calls else {}))
+    key = ' -H "Authorization: Bearer $DESCANT_API_KEY"' if settings.api_key else ""
+    return (
+        f"Descant is ready.\n"
+        f"  URL:     {url}\n"
+        f"  Model:   {backend.model} ({backend.context} tokens of context)\n"
+        f"  Family:  {backend.family.name}{'' if calls else ' (chat only; see --family)'}\n\n"
+        f"curl -sN {url}/chat/completions -H 'Content-Type: application/json'{key} -d '{body}'\n"
+    )
+
+
+async def _serve(settings: Settings, open_backend: backends.Opener) -> None:
+    task = asyncio.current_task()
+    assert task
+    if sys.platform != "win32":
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    async with open_backend() as backend:
+        app = make_app(backend, api_key=settings.api_key, hold_calls=settings.hold_calls)
+        runner = web.AppRunner(
+            app, access_log=None, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_SECONDS
+        )
+        await runner.setup()
+        try:
+            listener = _listen(settings)
+            await web.SockSite(runner, listener).start()
+            print(_banner(settings, listener.getsockname()[1], backend), flush=True)
+            await asyncio.Event().wait()
+        finally:
+            await runner.cleanup()
+
+
+def serve(settings: Settings) -> None:
+    """Runs until Ctrl-C or SIGTERM, which raise KeyboardInterrupt while a model is fetched."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _listen(settings).close()  # so that a port in use is told before a long download
+    open_backend = backends.plan(settings)
+    if sys.platform == "win32":
+        run = asyncio.run
+    else:
+        from uvloop import run
+    try:
+        with suppress(asyncio.CancelledError):
+            run(_serve(settings, open_backend))
+    except ApiError as error:
+        raise StartupError(error.message) from None

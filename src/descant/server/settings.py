@@ -1,0 +1,20 @@
+"""What the operator has asked of `descant serve`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    model: str | None = None
+    engine: str | None = None
+    engine_key: str | None = None
+    host: str = "127.0.0.1"
+    port: int = 8000
+    family: str | None = None
+    chat_template: Path | None = None
+    context: int | None = None
+    hold_calls: bool = False
+    api_key: str | None = None
+    threads: int | None = None
+    parallel: int = 2

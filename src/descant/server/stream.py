@@ -1,0 +1,60 @@
+"""Sends a run's events to its client."""
+
+import asyncio
+from contextlib import suppress
+
+from aiohttp import web
+
+from descant.api.wire import Encoder
+from descant.run import Run
+
+KEEP_ALIVE_SECONDS = 10.0
+
+_HEADERS = {
+    "Content-Type": "text/event-stream; charset=utf-8",
+    "Cache-Control": "no-cache",
+    "X-Accel-Buffering": "no",
+}
+
+
+class EventStream:
+    """The 200 waits for the engine's first word, or for the first keep-alive.
+
+    Until then a failure is still an HTTP error, which clients can retry or compact on.
+    """
+
+    def __init__(self, request: web.Request, encoder: Encoder) -> None:
+        self._request = request
+        self._encoder = encoder
+        self._response = web.StreamResponse(headers=_HEADERS)
+        self._writing = asyncio.Lock()
+        self._clock = asyncio.get_running_loop().time
+        self._last_write = self._clock()
+
+    async def send(self, run: Run) -> web.StreamResponse:
+        timer = asyncio.create_task(self._keep_alive(run))
+        try:
+            answer = await run.execute(self._flush)
+        finally:
+            timer.cancel()
+        if answer.error and not self._response.prepared:
+            raise answer.error
+        await self._flush()
+        return self._response
+
+    async def _flush(self) -> None:
+        async with self._writing:
+            if data := self._encoder.take():
+                with suppress(ConnectionError):  # the client left, and this task is being cancelled
+                    await self._response.prepare(self._request)
+                    await self._response.write(data)
+                self._last_write = self._clock()
+
+    async def _keep_alive(self, run: Run) -> None:
+        while True:
+            await asyncio.sleep(self._last_write + KEEP_ALIVE_SECONDS - self._clock())
+            if run.answer.ending:
+                return
+            if self._clock() >= self._last_write + KEEP_ALIVE_SECONDS:
+                self._encoder.keep_alive()
+                await self._flush()
