@@ -59,7 +59,8 @@ class Run:
         try:
             await self._generation(sink)
         except ApiError as error:
-            log.warning("A request failed: %s", error.code or error.message)
+            quotes_model = error.code == "schema_violated"
+            log.warning("A request failed: %s", error.code if quotes_model else error.message)
             accumulator.fail(error)
         except Exception:
             log.exception("A request failed")

@@ -14,6 +14,20 @@ from descant.families.scanners.marked_text import MarkedText
 
 _CALLS = JsonCalls("<tool_call>", "</tool_call>", array=True)
 
+# Without the two examples of plain text, it answers "Hello!" by calling whatever tool it has.
+_INSTRUCTIONS = """\
+To use tools, reply in this format and with no other text:
+<tool_call>[
+{"name": "func_name1", "arguments": {"argument1": "value1", "argument2": "value2"}},
+... (more tool calls as required)
+]</tool_call>
+
+If no tool is needed, answer in plain text. For example:
+User: Good morning!
+You: Good morning! How can I help?
+User: Who painted the Mona Lisa?
+You: Leonardo da Vinci painted it."""
+
 
 def _results(calls: Sequence[Exchange]) -> str:
     lines = [f"The function {call.name} returned: {call.result}\n" for call in calls]
@@ -29,12 +43,7 @@ SMOLLM2 = Family(
     wording=Wording(
         before_tools="You have access to the following tools:\n<tools>[",
         between_tools=", ",
-        after_tools=(
-            "]</tools>\n\nTo use tools, reply in this format and with no other text:\n<tool_call>[\n"
-            '{"name": "func_name1", "arguments": {"argument1": "value1", "argument2": "value2"}},\n'
-            "... (more tool calls as required)\n]</tool_call>\n"
-            "If no tool is needed, answer in plain text."
-        ),
+        after_tools="]</tools>\n\n" + _INSTRUCTIONS,
         calls=_CALLS.write,
         results=_results,
     ),

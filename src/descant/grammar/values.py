@@ -26,7 +26,11 @@ _UNSUPPORTED = (
     *("unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "$recursiveRef"),
 )
 _INTEGER = '"-"? ("0" | [1-9] [0-9]*)'
-_NUMBER = f'{_INTEGER} ("." [0-9]+)? ([eE] ("+" | "-")? [0-9] [0-9]? [0-9]?)?'
+_FRACTION = '("." [0-9]+)?'
+_NUMBER = (  # with no exponent that overflows a float
+    f'{_INTEGER} {_FRACTION} ([eE] ("+" | "-" [0-9]?)? [0-9] [0-9]?)?'
+    f' | "-"? [1-9] {_FRACTION} [eE] "+"? ([12] [0-9] [0-9] | "30" [0-7])'
+)
 
 
 class _Member(NamedTuple):

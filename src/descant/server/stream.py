@@ -37,7 +37,7 @@ class EventStream:
             answer = await run.execute(self._flush)
         finally:
             timer.cancel()
-        if answer.error and not self._response.prepared:
+        if answer.error and not answer.items and not self._response.prepared:
             raise answer.error
         await self._flush()
         return self._response

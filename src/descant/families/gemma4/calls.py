@@ -4,7 +4,7 @@ import re
 
 from descant import jsontext
 from descant.conversation import Tool
-from descant.families.scanners.json_values import NUMBER, WORDS, JsonValues, escaped
+from descant.families.scanners.json_values import SCALAR, JsonValues, escaped, scalar
 from descant.families.scanners.output import Output
 from descant.families.scanners.reader import END, Malformed, Markers, Reader, Scan
 from descant.grammar.demand import Demand
@@ -19,7 +19,6 @@ _NAME = re.compile(r"[^\s{<]*")
 _KEY = re.compile(r"[^:{}<\n]*")
 _QUOTE_ONLY = Markers(QUOTE)
 _BARE_ENDS = Markers(QUOTE, CLOSE, ",", "}", "]")
-_SCALAR = re.compile(rf"({NUMBER.pattern}|{'|'.join(WORDS)})\s*[,}}\]]")
 _ONWARD = re.compile(rf"[}}\]]*,[\w.-]+:|[}}\]]+\s*({re.escape(CLOSE)}|{END})")
 """What follows a value beyond doubt: the next key, or the end of the call."""
 
@@ -44,8 +43,8 @@ class _Values(JsonValues):
         reader = self.reader
         if (yield from reader.take(QUOTE)):
             yield from self._quoted(closer)
-        elif (yield from reader.sees('"')) or (yield from reader.ahead(_SCALAR)):
-            yield from super().leaf(closer)
+        elif (yield from reader.sees('"')):
+            yield from self.string()
         else:
             yield from self._bare(closer)
 
@@ -71,11 +70,17 @@ class _Values(JsonValues):
         raise Malformed
 
     def _bare(self, closer: str) -> Scan[None]:
-        """A string that lacks its opening delimiter, and perhaps its closing one."""
+        """A scalar, or a string that lacks its opening delimiter and perhaps its closing one."""
         reader = self.reader
-        if (yield from reader.peek()) in ("", ",", closer):
+        word = yield from reader.span(SCALAR)
+        gap = yield from reader.span()
+        follows = yield from reader.peek()
+        if follows in (",", closer) and (json := scalar(word)):
+            self.emit(json)
+            return
+        if not follows or (follows in (",", closer) and not word):
             raise Malformed
-        self.emit('"')
+        self.emit('"' + escaped(word + gap))
         while (marker := (yield from reader.until(_BARE_ENDS, self._write))) != QUOTE:
             if marker in ("", CLOSE):
                 raise Malformed

@@ -93,15 +93,11 @@ class _Turn:
         reader.keep()
         try:
             yield from reader.span()
-            if (yield from reader.sees("{")):
-                out.open_call(name)
-                yield from json_values.arguments(reader, out.arguments)
+            out.open_call(name)
+            if (yield from self._at_end()):
+                out.arguments("{")
             else:
-                parts: list[str] = []
-                if not (yield from self._at_end()):
-                    yield from json_values.arguments(reader, parts.append)
-                out.open_call(name)
-                out.arguments("".join(parts) or "{")
+                yield from json_values.arguments(reader, out.arguments)
             out.close_call()
             reader.kept()
         except Malformed:

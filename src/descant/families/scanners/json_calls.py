@@ -51,7 +51,7 @@ class JsonCalls:
 
     def _call(self, reader: Reader, out: Output) -> Scan[bool]:
         """One object, with its keys in any order. False if it names no declared tool."""
-        name, seen_arguments = None, False
+        name, seen_arguments, streaming = None, False, False
         early: list[str] = []
         reader.pos += 1
         yield from reader.span()
@@ -66,10 +66,11 @@ class JsonCalls:
                 name = yield from json_values.read_string(reader)
             elif key in _ARGUMENTS and not seen_arguments:
                 seen_arguments = True
-                if name is not None and name in out.tools:
+                if name is not None and (streaming := name in out.tools):
                     out.open_call(name)
-                emit = out.arguments if out.open == "call" else early.append
-                yield from json_values.arguments(reader, emit)
+                yield from json_values.arguments(
+                    reader, out.arguments if streaming else early.append
+                )
             elif key in _IGNORED:
                 yield from json_values.JsonValues(reader, discard).value()
             else:
@@ -77,7 +78,7 @@ class JsonCalls:
             yield from reader.span(_BETWEEN)
         if name is None or name not in out.tools:
             return False
-        if out.open != "call":
+        if not streaming:
             out.open_call(name)
             out.arguments("".join(early) or "{")
         out.close_call()

@@ -9,18 +9,18 @@ import re
 from descant import jsontext
 from descant.families.scanners.reader import Emit, Malformed, Markers, Reader, Scan
 
-NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 WORDS = {"true": "true", "false": "false", "null": "null"}
 WORDS |= {"True": "true", "False": "false", "None": "null"}
-BLANK = re.compile(r"[ \t\r\n]*")
-_SCALAR = re.compile(r"[\w.+-]*")
+_BLANK = re.compile(r"[ \t\r\n]*")
+SCALAR = re.compile(r"[\w.+-]*")
 _SPECIAL = Markers('"', "'", "\\", *map(chr, range(0x20)))
 _HEX_DIGITS = frozenset("0123456789abcdefABCDEF")
 
 
 def scalar(text: str) -> str | None:
     """The JSON for a number, a boolean or a null, if the text is one."""
-    return text if NUMBER.fullmatch(text) else WORDS.get(text)
+    return text if _NUMBER.fullmatch(text) else WORDS.get(text)
 
 
 def escaped(text: str) -> str:
@@ -52,18 +52,18 @@ class JsonValues:
         closer = "}" if opener == "{" else "]"
         reader.pos += 1
         emit(opener)
-        pending = yield from reader.span(BLANK)
+        pending = yield from reader.span(_BLANK)
         while not (yield from reader.take(closer)):
             emit(pending)
             if opener == "{":
                 yield from self.key()
-                pending = yield from reader.span(BLANK)
+                pending = yield from reader.span(_BLANK)
                 yield from reader.expect(":")
-                emit(pending + ":" + (yield from reader.span(BLANK)))
+                emit(pending + ":" + (yield from reader.span(_BLANK)))
             yield from self.value(closer, depth + 1)
-            pending = yield from reader.span(BLANK)
+            pending = yield from reader.span(_BLANK)
             if (yield from reader.take(",")):
-                pending += "," + (yield from reader.span(BLANK))
+                pending += "," + (yield from reader.span(_BLANK))
             elif not (yield from reader.sees(closer)):
                 raise Malformed
         emit(pending.replace(",", ""))
@@ -75,7 +75,7 @@ class JsonValues:
     def leaf(self, closer: str) -> Scan[None]:
         if (yield from self.reader.peek()) in ('"', "'"):
             yield from self.string()
-        elif json := scalar((yield from self.reader.span(_SCALAR))):
+        elif json := scalar((yield from self.reader.span(SCALAR))):
             self.emit(json)
         else:
             raise Malformed

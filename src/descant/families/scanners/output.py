@@ -11,12 +11,13 @@ class Output:
     def __init__(self, reader: Reader, tools: Iterable[Tool]) -> None:
         self.tools = {tool.name: tool for tool in tools}
         self._events: list[ItemEvent] = []
-        self.open: Kind | None = None
+        self._open: Kind | None = None
         self.calls = 0
         self.not_a_call: Emit = discard
         """Takes back, as text, a part of a list of calls."""
         self._reader = reader
         self._json: list[str] = []
+        self._opening = ""
 
     def take(self) -> list[ItemEvent]:
         """The events since the last time."""
@@ -30,20 +31,24 @@ class Output:
         self._json.clear()
 
     def text(self, kind: Kind, text: str, offset: int | None) -> None:
-        if self.open != kind:
+        if self._open != kind:
             self.close()
-            self.open = kind
+            self._open = kind
             self._events.append(Start(kind))
         self._events.append(Delta(text, offset))
 
     def open_call(self, name: str) -> None:
+        """It shows with its first argument text: clients take a call that has none for `{}`."""
         if name not in self.tools:
             raise Malformed
-        self.close()
-        self.open = "call"
-        self._events.append(Start("call", name))
+        self._opening = name
 
     def arguments(self, json: str) -> None:
+        if self._opening:
+            self.close()
+            self._open = "call"
+            self._events.append(Start("call", self._opening))
+            self._opening = ""
         self._json.append(json)
 
     def close_call(self) -> None:
@@ -55,7 +60,8 @@ class Output:
 
     def abandon_call(self) -> str:
         """After `Malformed`: the text that was no call, unless a limit merely cut it off."""
-        if self.open == "call":
+        self._opening = ""
+        if self._open == "call":
             self.close("incomplete")
         reader = self._reader
         text = reader.kept()
@@ -65,7 +71,7 @@ class Output:
         return ""
 
     def close(self, status: Status = "completed") -> None:
-        if self.open:
+        if self._open:
             self._flush()
-            self.open = None
+            self._open = None
             self._events.append(End(status))

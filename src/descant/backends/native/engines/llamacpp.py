@@ -133,6 +133,8 @@ class _Stream:
         self._generated = self._cached = 0
 
     def piece(self, chunk: _Chunk) -> Piece:
+        if chunk.error:
+            raise _translate(chunk.error)
         if chunk.prompt_progress:
             self._cached = chunk.prompt_progress.cache
             return Piece("", self._generated, self._cached)
@@ -221,14 +223,11 @@ class LlamaCpp:
         async with self._open("/completion", _request(job)) as response:
             async for data in response.content.iter_any():
                 pieces: list[Piece] = []
-                for event in splitter.feed(data):
-                    chunk = _decode_chunk(event)
-                    if chunk.error:
-                        if pieces:
-                            yield pieces
-                        raise _translate(chunk.error)
-                    pieces.append(stream.piece(chunk))
-                yield pieces
+                try:
+                    for event in splitter.feed(data):
+                        pieces.append(stream.piece(_decode_chunk(event)))
+                finally:
+                    yield pieces  # what came before an error counts, even within one read
 
 
 async def _failure(response: aiohttp.ClientResponse, path: str) -> _Failure:

@@ -1,0 +1,66 @@
+import json
+import os
+import shutil
+import subprocess
+from functools import cache
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+from tests.support import ROOT, missing, real_template, tiny  # noqa: E402
+from tests.support.engines import FakeEngine, Leash  # noqa: E402
+from tests.support.stage import Stage  # noqa: E402
+
+
+@pytest.fixture
+def stage():
+    with Stage() as stage:
+        yield stage
+
+
+@pytest.fixture
+def fake(stage):
+    """Starts Descant on a fake engine that has a real template, given by family or by name."""
+
+    def start(template="hermes", **settings):
+        return stage.descant(
+            FakeEngine(real_template(tiny.TEMPLATES.get(template, template))), **settings
+        )
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    return cache(lambda family: tiny.build(family, folder / f"tiny-{family}.gguf"))
+
+
+@pytest.fixture(scope="session")
+def real_engine(tiny_model):
+    with Stage() as stage:
+        yield cache(lambda family: stage.engine(tiny_model(family)))
+
+
+@pytest.fixture
+def leashed(stage, real_engine):
+    """Starts Descant on real llama.cpp, whose tiny model says whatever `.engine.script` is."""
+    return lambda family, **settings: stage.descant(Leash(real_engine(family)), **settings)
+
+
+@pytest.fixture(scope="session")
+def vercel():
+    """Has the Vercel AI SDK stream a call with a named `tool_choice`."""
+    folder = ROOT / "tests" / "clients" / "vercel"
+    if not shutil.which("node") or not (folder / "node_modules").is_dir():
+        missing("Node 20 and the Vercel AI SDK, which `make test` installs if npm is there")
+
+    def run(url, provider):
+        command = ["node", "named_call.mjs", f"{url}/v1", provider]
+        return json.loads(
+            subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout
+        )
+
+    return run

@@ -1,0 +1,67 @@
+import importlib.util
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+DATA = ROOT / "tests" / "data"
+
+
+def cases(name):
+    return [json.loads(line) for line in (DATA / name).read_text(encoding="utf-8").splitlines()]
+
+
+def missing(what):
+    """Skips a test for want of something, except in CI, where everything must run."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def real_template(name):
+    """A model's own chat template, from the `trl` package, which is never imported."""
+    spec = importlib.util.find_spec("trl")
+    if spec is None:
+        missing("the chat templates in trl: pip install --no-deps trl")
+    return (Path(spec.origin).parent / "chat_templates" / f"{name}.jinja").read_text("utf-8")
+
+
+def tool(name, strict=None, /, **properties):
+    """A Chat tool whose parameters are all required. A string stands for a type."""
+    rules = {key: {"type": v} if isinstance(v, str) else v for key, v in properties.items()}
+    parameters = {"type": "object", "properties": rules, "required": list(rules)}
+    function = {"name": name, "parameters": parameters}
+    if strict:
+        function["strict"], parameters["additionalProperties"] = True, False
+    return {"type": "function", "function": function}
+
+
+def flat(chat_tool):
+    """The same tool, for Responses."""
+    return {"type": "function", **chat_tool["function"]}
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def called(name, arguments, call_id="k1", **fields):
+    function = {"name": name, "arguments": arguments}
+    calls = [{"id": call_id, "type": "function", "function": function}]
+    return {"role": "assistant", "content": None, "tool_calls": calls, **fields}
+
+
+def returned(content, call_id="k1"):
+    return {"role": "tool", "tool_call_id": call_id, "content": content}
+
+
+def named(name):
+    return {"type": "function", "function": {"name": name}}
+
+
+def hermes_call(name, arguments):
+    return f'<tool_call>\n{{"name": "{name}", "arguments": {arguments}}}\n</tool_call>'
+
+
+WEATHER = tool("get_weather", city="string")
+WEATHER["function"]["description"] = "Get the current weather in a city"

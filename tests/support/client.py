@@ -1,0 +1,47 @@
+"""A client that passes every answer through the conformance checks."""
+
+import httpx2
+import openai
+
+from tests.support import conformance, flat, user
+
+
+class Client:
+    def __init__(self, url):
+        self.url = url
+        self.http = httpx2.Client(base_url=url, timeout=300, trust_env=False)
+
+    def sdk(self, key="unused"):
+        return openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, max_retries=0)
+
+    def chat(self, messages="Hi", **fields):
+        messages = [user(messages)] if isinstance(messages, str) else messages
+        fields |= {"stream_options": {"include_usage": True}} if fields.get("stream") else {}
+        reply = self.http.post("/v1/chat/completions", json={"messages": messages, **fields})
+        return self.fold(reply, conformance.chat_stream, conformance.chat_body)
+
+    def respond(self, input="Hi", **fields):
+        reply = self.http.post("/v1/responses", json={"input": input, **fields})
+        return self.fold(reply, conformance.responses_stream, conformance.responses_body)
+
+    def fold(self, reply, stream, body):
+        if reply.status_code != 200:
+            conformance.validator("ErrorResponse").validate(reply.json())
+            error = reply.json()["error"] | {"status": reply.status_code}
+            return conformance.Folded(finish="error", error=error)
+        if reply.headers["content-type"].startswith("text/event-stream"):
+            return stream(reply.text)
+        return body(reply.json())
+
+    def every_way(self, text="Hi", tools=(), **fields):
+        """Both APIs, streamed and not, which must agree. Returns the streamed Chat answer."""
+        answers = [
+            answer
+            for stream in (True, False)
+            for answer in (
+                self.chat(text, tools=tools, stream=stream, **fields),
+                self.respond(text, tools=[flat(t) for t in tools], stream=stream, **fields),
+            )
+        ]
+        assert answers[1:] == answers[:1] * 3
+        return answers[0]

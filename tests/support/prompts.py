@@ -1,0 +1,39 @@
+"""Prompts and grammars for a Chat request, with no server."""
+
+import json
+from functools import cache
+
+from descant import families
+from descant.api.chat import ChatEndpoint
+from descant.backends.native.engines import ModelInfo
+from descant.backends.native.prompt import Prompter
+from descant.grammar.demand import Demand
+from tests.support import real_template, user
+from tests.support.gbnf import Gbnf
+from tests.support.tiny import TEMPLATES
+
+
+def conversation(messages, **fields):
+    return ChatEndpoint(json.dumps({"messages": messages, **fields}).encode(), "m").conversation
+
+
+@cache
+def source(template):
+    return real_template(TEMPLATES.get(template, template))
+
+
+@cache
+def prompter(template):
+    model = ModelInfo("m", 32768, source(template), "<bos>")
+    return Prompter(families.of_template(source(template)), model, template)
+
+
+def prompt(template, messages, **fields):
+    return "".join(prompter(template).pieces(conversation(messages, **fields)))
+
+
+def grammar(template, **fields):
+    demand = Demand(conversation([user("Hi")], **fields))
+    syntax = families.of_template(source(template)).syntax
+    end = prompt(template, [user("Hi")], **fields)
+    return Gbnf(demand.grammar.text(syntax.grammar(demand, end, source(template))))

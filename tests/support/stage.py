@@ -1,0 +1,55 @@
+"""Runs servers on an event loop in the background, so that tests can be plain functions."""
+
+import asyncio
+import threading
+from contextlib import AsyncExitStack
+
+from aiohttp import web
+
+from descant.backends.native.engines.embedded.supervisor import Launch, Supervisor
+from descant.server import backends
+from descant.server.app import make_app
+from descant.server.settings import Settings
+from tests.support.client import Client
+
+
+class Stage:
+    def __enter__(self):
+        self.loop = asyncio.new_event_loop()
+        self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
+        self.thread.start()
+        self.stack = AsyncExitStack()
+        return self
+
+    def __exit__(self, *_):
+        self.wait(self.stack.aclose())
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self.thread.join()
+        self.loop.close()
+
+    def wait(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
+
+    def enter(self, manager):
+        return self.wait(self.stack.enter_async_context(manager))
+
+    def host(self, app):
+        runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
+        self.wait(runner.setup())
+        self.stack.push_async_callback(runner.cleanup)
+        self.wait(web.TCPSite(runner, "127.0.0.1", 0).start())
+        return f"http://127.0.0.1:{runner.addresses[0][1]}"
+
+    def engine(self, path):
+        """The address of a real llama.cpp server."""
+        supervisor = Supervisor(Launch(str(path), path.stem, context=8192, slots=1, threads=1))
+        self.enter(supervisor.running())
+        return self.wait(supervisor.locate())
+
+    def descant(self, engine, *, api_key=None, hold_calls=False, **settings):
+        """A client of Descant in front of a fake or leashed engine, which it holds as `.engine`."""
+        backend = self.enter(backends.plan(Settings(engine=self.host(engine.app()), **settings))())
+        client = Client(self.host(make_app(backend, api_key=api_key, hold_calls=hold_calls)))
+        self.stack.callback(client.http.close)
+        client.engine, client.backend = engine, backend
+        return client

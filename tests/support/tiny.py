@@ -1,0 +1,96 @@
+"""One-layer models with random weights, a family's markers and its real chat template."""
+
+import gguf
+import numpy as np
+from gguf.vocab import bytes_to_unicode
+from openai_harmony import load_harmony_encoding
+
+from tests.support import real_template
+from tests.support.engines import ADDED
+
+TEMPLATES = {
+    "harmony": "gptoss",
+    "hermes": "qwen2_5",
+    "qwen-xml": "qwen3_5_think",
+    "gemma4": "gemma4_v10",
+    "smollm2": "smollm2",
+}
+CHATML = ["<|im_end|>", "<|im_start|>", "<|endoftext|>"]
+GEMMA = ["<turn|>", "<bos>", "<eos>", "<|turn>", "<|tool_call>", "<tool_call|>", '<|"|>', "<|tool>"]
+GEMMA += [
+    "<tool|>",
+    "<|tool_response>",
+    "<tool_response|>",
+    "<|channel>",
+    "<channel|>",
+    "<|think|>",
+]
+WIDTH = 32
+
+
+def harmony_vocabulary():
+    """o200k_harmony itself. Each token's merge is the last step of encoding it without itself."""
+    encoding = load_harmony_encoding("HarmonyGptOss")
+    words = [bytes(encoding._inner.decode_bytes([rank])) for rank in range(199998)]
+    ranks = {word: rank for rank, word in enumerate(words)}
+    merges = []
+    for limit, word in enumerate(words):
+        parts = [word[i : i + 1] for i in range(len(word))]
+        while len(parts) > 2:
+            rank, at = min(
+                (ranks.get(parts[i] + parts[i + 1], limit), i) for i in range(len(parts) - 1)
+            )
+            if rank >= limit:
+                break
+            parts[at : at + 2] = [parts[at] + parts[at + 1]]
+        if len(parts) == 2:
+            merges.append(parts)
+    return words, merges, [encoding.decode([rank]) for rank in range(199998, 200014)]
+
+
+def build(family, path):
+    words, merges = [bytes([byte]) for byte in range(256)] + [b"th"], [[b"t", b"h"]]
+    control, added = GEMMA if family == "gemma4" else CHATML, []
+    if family == "harmony":
+        words, merges, control = harmony_vocabulary()
+    elif family in ("hermes", "qwen-xml"):
+        added = ADDED
+    letters = bytes_to_unicode()
+
+    def spell(word):
+        return "".join(letters[byte] for byte in word)
+
+    tokens = [*map(spell, words), *control, *added]
+    kinds = gguf.TokenType
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_block_count(1)
+    writer.add_context_length(8192)
+    writer.add_embedding_length(WIDTH)
+    writer.add_feed_forward_length(WIDTH)
+    writer.add_head_count(1)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-4o")
+    writer.add_token_list(tokens)
+    writer.add_token_types(
+        [kinds.NORMAL] * len(words)
+        + [kinds.CONTROL] * len(control)
+        + [kinds.USER_DEFINED] * len(added)
+    )
+    writer.add_token_merges([" ".join(map(spell, pair)) for pair in merges])
+    writer.add_bos_token_id(len(words) + (family != "harmony"))
+    writer.add_eos_token_id(tokens.index("<|return|>" if family == "harmony" else control[0]))
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(real_template(TEMPLATES[family]))
+    rng = np.random.default_rng(0)
+    shapes = {"token_embd": (len(tokens), WIDTH), "output_norm": WIDTH}
+    shapes |= {f"blk.0.{name}_norm": WIDTH for name in ("attn", "ffn")}
+    for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
+        shapes[f"blk.0.{name}"] = (WIDTH, WIDTH)
+    for name, shape in shapes.items():
+        writer.add_tensor(f"{name}.weight", rng.normal(0, 0.05, shape).astype(np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path

@@ -1,0 +1,156 @@
+"""`descant serve` as a process: how it starts, fails, recovers and ends."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+
+from tests.support import WEATHER, conformance, hermes_call, missing, named, real_template, tool
+from tests.support.engines import FakeEngine
+from tests.support.process import DESCANT, eventually, serving
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def refusal(*arguments):
+    """The last line of a start that fails. Any before it only say what was being done."""
+    done = subprocess.run(
+        [*DESCANT, "serve", "--port", "0", *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    *progress, line = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (1, "")
+    assert all(said.startswith("descant: Loading") for said in progress), done.stderr
+    return line
+
+
+def engine_of(server):
+    pid = server.process.pid
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.fixture
+def closed_port():
+    """A port of ours on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+def test_a_start_that_fails_says_why_in_one_line(tmp_path, tiny_model, closed_port, stage):
+    (text := tmp_path / "text.gguf").write_text("This is not a model, though it is named like one.")
+    (cut := tmp_path / "cut.gguf").write_bytes(tiny_model("hermes").read_bytes()[:30000])
+    (broken := tmp_path / "broken.jinja").write_text("Hello\n{% if %}")
+    (empty := tmp_path / "empty").mkdir()
+    engine = stage.host(FakeEngine("").app())
+    assert "absent.gguf is no file" in refusal(tmp_path / "absent.gguf")
+    assert "text.gguf is not a GGUF file" in refusal(text)
+    assert re.search("cannot load .*cut.gguf: .*corrupted or incomplete", refusal(cut))
+    assert "holds no GGUF" in refusal(empty)
+    assert f"127.0.0.1:{closed_port}. The engine cannot be reached" in refusal(
+        "--engine", f"127.0.0.1:{closed_port}"
+    )
+    assert "/props answered 404" in refusal("--engine", stage.host(web.Application()))
+    assert "address already in use" in refusal(
+        "--engine", engine, "--port", engine.rpartition(":")[2]
+    )
+    assert "not one of gemma4" in refusal("--engine", engine, "--family", "gpt")
+    assert "either MODEL or --engine" in refusal(text, "--engine", engine)
+    assert "broken.jinja, line 2" in refusal("--engine", engine, "--chat-template", broken)
+    assert "cannot read the chat template" in refusal("--engine", engine, "--chat-template", empty)
+
+
+def test_the_banners_request_works_as_pasted(stage):
+    if not shutil.which("curl"):
+        missing("curl")
+    engine = FakeEngine(real_template("qwen2_5"))
+    engine.script = hermes_call("get_weather", '{"city": "Paris"}')
+    settings = {"DESCANT_ENGINE": stage.host(engine.app()) + "/v1/", "DESCANT_API_KEY": "sesame"}
+    environment = os.environ | settings | {"DESCANT_CONTEXT": "999", "DESCANT_HOLD_CALLS": "1"}
+    with serving(env=environment) as server:
+        assert re.search(r"Model: +fake \(999 tokens.*\n +Family: +hermes", server.banner)
+        assert "sesame" not in server.banner
+        pasted = subprocess.check_output(
+            server.banner.splitlines()[-1], shell=True, text=True, env=environment
+        )
+    assert conformance.chat_stream(pasted).calls == [("get_weather", {"city": "Paris"})]
+    assert pasted.count('"arguments"') == 2
+
+
+def test_a_template_saved_on_windows_reads_like_a_clean_one(stage, tmp_path):
+    source = real_template("qwen3")
+    (path := tmp_path / "template.jinja").write_bytes(
+        source.replace("\n", "\r\n").encode("utf-8-sig")
+    )
+    servers = [stage.descant(FakeEngine(source)), stage.descant(FakeEngine(""), chat_template=path)]
+    for server in servers:
+        server.chat(tools=[WEATHER])
+    assert servers[0].engine.prompt == servers[1].engine.prompt
+
+
+@linux_only
+def test_the_engine_is_restarted_after_a_crash(tiny_model):
+    with serving(tiny_model("hermes")) as server:
+        (first,) = engine_of(server)
+        request = {"input": "Hi", "stream": True, "logit_bias": {ord("a"): 100}}
+        with server.http.stream("POST", "/v1/responses", json=request) as reply:
+            os.kill(first, signal.SIGKILL)
+            assert conformance.responses_stream(reply.read().decode()).finish == "error"
+        eventually(lambda: server.http.get("/health").status_code == 200)
+        assert server.chat(max_tokens=3, logit_bias={ord("a"): 100}).content == "aaa"
+        assert engine_of(server) != [first]
+
+
+@linux_only
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_the_engine_never_outlives_the_server(tiny_model, name):
+    with serving(tiny_model("hermes"), stderr=subprocess.PIPE) as server:
+        (engine,) = engine_of(server)
+        server.process.send_signal(getattr(signal, name))
+        assert server.process.wait(30) == (-9 if name == "SIGKILL" else 0)
+        eventually(lambda: not alive(engine))
+        assert "Traceback" not in server.process.stderr.read()
+
+
+def test_a_stock_llama_server_enforces_our_grammars(tiny_model, tmp_path):
+    if not shutil.which("llama-server"):
+        missing("llama-server on the PATH (conda-forge's llama.cpp has it)")
+    log = tmp_path / "log"
+    command = [
+        "llama-server",
+        "-m",
+        tiny_model("gemma4"),
+        "--host",
+        "127.0.0.1",
+        "--port",
+        "0",
+        "-t",
+        "1",
+        "--api-key",
+        "k",
+    ]
+    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as engine:
+        try:
+            url = eventually(lambda: re.search(r"http://127\.0\.0\.1:[1-9]\d+", log.read_text()))[0]
+            with serving("--engine", url, "--engine-key", "k") as server:
+                declared = tool("f", True, code={"type": "string", "pattern": r"^\d{3}é$"})
+                answer = server.chat(tools=[declared], tool_choice=named("f"), stream=True, seed=1)
+        finally:
+            engine.kill()
+    assert re.fullmatch(r"\d{3}é", answer.calls[0][1]["code"])
