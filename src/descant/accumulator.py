@@ -17,8 +17,7 @@ from descant.events import Delta, End, Event, Finish, Kind, Logprob, Start, Stat
 
 log = logging.getLogger(__name__)
 
-Ending = Literal["stop", "tool_calls", "length", "broken_call", "error"]
-"""`length` is a limit's doing; `broken_call` is the model's, which left a call unfinished."""
+Ending = Literal["stop", "tool_calls", "length", "error"]
 
 _PREFIXES = {"reasoning": "rs", "message": "msg", "call": "fc"}
 
@@ -174,7 +173,7 @@ class Accumulator:
         ending: Ending = finish.reason
         if ending == "stop":
             if any(item.kind == "call" and item.status != "completed" for item in answer.items):
-                ending = "broken_call"
+                ending = "length"  # the one ending on which clients leave a broken call alone
             elif self._calls:
                 ending = "tool_calls"
             else:

@@ -81,7 +81,7 @@ class _JsonSchema(msgspec.Struct):
 
 def unwrap(value: Object, param: str) -> tuple[str, Any, str]:
     """The value's type, its fields, and where those stand in the request."""
-    kind = convert(value, _Typed, param).type
+    kind = convert(value, _Typed, param).type.lower()
     return (kind, value[kind], f"{param}.{kind}") if kind in value else (kind, value, param)
 
 
@@ -198,7 +198,7 @@ class Request(msgspec.Struct, kw_only=True):
         names = set()
         for index, value in enumerate(self.tools or ()):
             kind, fields, at = unwrap(value, f"tools[{index}]")
-            if kind in _CLIENT_TOOLS:
+            if kind in _CLIENT_TOOLS or (kind != "function" and "function" in value):
                 raise bad_field(f"tools[{index}].type", f"{kind} tools are not supported.")
             if kind != "function":
                 note_left_out(kind)

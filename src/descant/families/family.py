@@ -28,6 +28,8 @@ class Wording:
     after_tools: str
     calls: Callable[[Sequence[Exchange]], str]
     results: Callable[[Sequence[Exchange]], str]
+    question: Callable[[str], str] = str
+    """Rewrites each of the user's turns, where there are tools."""
 
     def apply(self, chat: Chat) -> Chat:
         system = chat.system
@@ -42,6 +44,8 @@ class Wording:
                     Turn(turn.role, text, turn.reasoning),
                     Turn("user", self.results(turn.calls)),
                 ]
+            elif turn.role == "user" and chat.tools:
+                turns.append(Turn("user", self.question(turn.text)))
             else:
                 turns.append(turn)
         return replace(chat, system=system, turns=turns, tools=())

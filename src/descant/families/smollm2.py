@@ -4,6 +4,8 @@ The model was trained to call functions, but its template shows none, and it kno
 results: after a `tool` turn or a `<tool_response>` it only calls again.
 """
 
+import json
+import re
 from collections.abc import Sequence
 
 from descant.families import chatml
@@ -13,6 +15,7 @@ from descant.families.scanners.json_calls import JsonCalls
 from descant.families.scanners.marked_text import MarkedText
 
 _CALLS = JsonCalls("<tool_call>", "</tool_call>", array=True)
+_FEW_WORDS = 8
 
 # Without the two examples of plain text, it answers "Hello!" by calling whatever tool it has.
 _INSTRUCTIONS = """\
@@ -34,6 +37,14 @@ def _results(calls: Sequence[Exchange]) -> str:
     return "".join(lines) + "Now tell me the result in one plain sentence."
 
 
+def _spelled_out(question: str) -> str:
+    """It escapes accents in a call, but garbles them (Bogot\\u00eda) unless it can copy them."""
+    words = dict.fromkeys(word for word in re.findall(r"\w+", question) if not word.isascii())
+    if not 0 < len(words) <= _FEW_WORDS:
+        return question
+    return f"{question}\n(Escaped spelling: {', '.join(json.dumps(w)[1:-1] for w in words)})"
+
+
 SMOLLM2 = Family(
     name="smollm2",
     syntax=MarkedText(_CALLS),
@@ -46,5 +57,6 @@ SMOLLM2 = Family(
         after_tools="]</tools>\n\n" + _INSTRUCTIONS,
         calls=_CALLS.write,
         results=_results,
+        question=_spelled_out,
     ),
 )

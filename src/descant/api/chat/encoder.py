@@ -9,11 +9,6 @@ from descant.api import wire
 from descant.events import Logprob, Usage
 
 
-def _finish_reason(answer: Answer) -> str | None:
-    """`length` is the only finish on which clients leave an unfinished call alone."""
-    return "length" if answer.ending == "broken_call" else answer.ending
-
-
 def _reasoning(text: str) -> dict[str, str]:
     """Clients are divided over the field's name."""
     return {"reasoning": text, "reasoning_content": text}
@@ -54,7 +49,7 @@ def completion(answer: Answer, *, with_logprobs: bool) -> dict[str, Any]:
         "index": 0,
         "message": message,
         "logprobs": _logprobs(logprobs) if with_logprobs else None,
-        "finish_reason": _finish_reason(answer),
+        "finish_reason": answer.ending,
     }
     return {
         "object": "chat.completion",
@@ -96,7 +91,7 @@ class ChatEncoder(wire.Encoder):
             return
         if all(item.kind == "reasoning" for item in answer.items):
             self._chunk({"content": ""})  # clients expect a string wherever there is no call
-        self._chunk({}, finish_reason=_finish_reason(answer))
+        self._chunk({}, finish_reason=answer.ending)
         if self._with_usage and answer.usage:
             self.send({**self._head, "choices": [], "usage": _usage(answer.usage)})
         self._frames.append(sse.frame(b"[DONE]"))

@@ -10,12 +10,7 @@ from descant.conversation import Conversation, Format
 from descant.errors import RequestError
 from descant.events import Usage
 
-_STATUSES = {
-    None: "in_progress",
-    "length": "incomplete",
-    "broken_call": "incomplete",
-    "error": "failed",
-}
+_STATUSES = {None: "in_progress", "length": "incomplete", "error": "failed"}
 
 
 def text_part(item: Item) -> Object:

@@ -64,11 +64,9 @@ class _Turns:
         elif isinstance(entry, Result):
             self._result(entry)
         elif isinstance(entry, Reasoning):
-            turn = self._assistant(anew=True)
-            turn.reasoning = self._shield.text(turn.reasoning + entry.text)
+            self._assistant(anew=True).reasoning += entry.text
         elif entry.role == "assistant":
-            turn = self._assistant(anew=True)
-            turn.text = self._shield.text(turn.text + _text(entry.parts))
+            self._assistant(anew=True).text += _text(entry.parts)
         else:
             self._other(entry.role, _text(entry.parts))
 
@@ -81,7 +79,7 @@ class _Turns:
         return turn
 
     def _other(self, role: Role, text: str) -> None:
-        self.turns.append(Turn(role, self._shield.text(text)))
+        self.turns.append(Turn(role, text))
         self._speaking = None
 
     def _call(self, call: Call) -> None:
@@ -106,6 +104,8 @@ def lay_out(conversation: Conversation, shield: Shield) -> Chat:
     for entry in conversation.entries:
         layout.add(entry)
     turns = layout.turns
+    for turn in turns:  # only now, since a marker can span two messages of one turn
+        turn.text, turn.reasoning = shield.text(turn.text), shield.text(turn.reasoning)
     leading = next((i for i, turn in enumerate(turns) if turn.role != "system"), len(turns))
     system = joined(*(turn.text for turn in turns[:leading])) if leading else None
     turns = turns[leading:]

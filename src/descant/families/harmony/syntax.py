@@ -27,6 +27,7 @@ _HEADER_WORDS = re.compile(
     r"\s*(assistant|to=[^\s<]+|<\|channel\|>\s*(analysis|commentary|final)?|<\|constrain\|>\s*\w*"
     r"|json\b|code\b)"
 )
+_SURPLUS = re.compile(r"[\s}]*")
 _MENTION = " `'\",.;:)"
 _REAL = re.compile(rf"<\|\w+\|>(\s*(<\||to=|{END})|[^{re.escape(_MENTION)}])")
 _NEW_HEADER = re.compile(r"<\|channel\|>\w+( to=[^\s<]+)? ?(<\|constrain\|>)?\w*<\|message\|>")
@@ -98,6 +99,9 @@ class _Turn:
                 out.arguments("{")
             else:
                 yield from json_values.arguments(reader, out.arguments)
+            yield from reader.span(_SURPLUS)
+            if (yield from reader.sees(",")):
+                raise Malformed  # a stray brace ended the arguments early
             out.close_call()
             reader.kept()
         except Malformed:

@@ -3,7 +3,9 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from descant.errors import StartupError
@@ -58,26 +60,21 @@ def _from_hub(repo: str, quant: str | None) -> Path:
     import httpx2
     import huggingface_hub as hub
 
-    try:
+    def fetch(name: str, *, offline: bool = False) -> Path:
+        return Path(hub.hf_hub_download(repo, name, local_files_only=offline))
+
+    with suppress(OSError, ValueError, StartupError):
         cached = Path(hub.snapshot_download(repo, local_files_only=True, allow_patterns=[]))
-        return _pick(
-            repo, _listing(cached), quant, lambda name: (cached / name).resolve(strict=True)
-        )
-    except (OSError, ValueError, StartupError):
-        pass
+        return _pick(repo, _listing(cached), quant, partial(fetch, offline=True))
     try:
-        return _pick(
-            repo,
-            hub.list_repo_files(repo),
-            quant,
-            lambda name: Path(hub.hf_hub_download(repo, name)),
-        )
+        return _pick(repo, hub.list_repo_files(repo), quant, fetch)
     except hub.errors.HfHubHTTPError as error:
         status = error.response.status_code
         hint = "check the name, and set HF_TOKEN if it is gated" if status < 500 else "try again"
         raise _Refused(f"Hugging Face answered {status} for {repo}: {hint}") from None
     except (OSError, ValueError, httpx2.HTTPError) as error:
-        raise _Refused(f"cannot download {repo}: {str(error).partition(chr(10))[0]}") from None
+        cause = str(error).partition("\n")[0]
+        raise _Refused(f"cannot download {repo}: {cause}") from None
 
 
 def _pick(
