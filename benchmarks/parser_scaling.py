@@ -45,9 +45,10 @@ def output(family, shape, size):
 
 def with_descant(family, chunks):
     parser = descant.Parser(family=family, tools=TOOLS)
+    last = []
     for chunk in chunks:
-        events = parser.feed(chunk)
-    assert (events + parser.finish())[-1] == descant.End("completed")
+        last = parser.feed(chunk) or last
+    assert (last + parser.finish())[-1] == descant.End("completed")
 
 
 def by_rereading(_, chunks):

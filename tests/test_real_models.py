@@ -110,16 +110,17 @@ def test_the_vercel_sdk_runs_a_named_call(demo, vercel):
     assert vercel(demo.url, "chat") == {"ran": [{"city": "Paris"}], "finish": "tool-calls"}
 
 
-def test_a_strict_call_keeps_its_accents(demo):
+@pytest.mark.parametrize("city", ["Bogotá", "Malmö"])
+def test_a_strict_call_keeps_its_accents(demo, city):
     choice = {"type": "function", "name": "get_weather"}
     answer = demo.respond(
-        "What is the weather in Bogotá?",
+        f"What is the weather in {city}?",
         tools=[flat(STRICT_WEATHER)],
         tool_choice=choice,
         temperature=0,
         stream=True,
     )
-    assert answer.calls == [("get_weather", {"city": "Bogotá"})]
+    assert answer.calls == [("get_weather", {"city": city})]
 
 
 def test_parallel_calls_and_ordinary_chat(demo):

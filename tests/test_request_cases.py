@@ -72,7 +72,8 @@ def test_a_cut_call_is_incomplete(fake):
 
 def test_replayed_messages_need_no_ids(fake):
     assert (
-        "user\nName a moss<|im_end|>\n<|im_start|>assistant\nSphagnum.<|im_end|>\n<|im_start|>user\nAnother"
+        "user\nName a moss<|im_end|>\n<|im_start|>assistant\nSphagnum.<|im_end|>\n"
+        "<|im_start|>user\nAnother"
     ) in prompt_of(fake, given("input-shape-rejected"))
 
 

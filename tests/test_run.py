@@ -143,7 +143,8 @@ def test_each_demand_shapes_the_grammar(family):
         ("gemma4", "<|channel>thought\nA <b>.\n<channel|>"),
         (
             "harmony",
-            "<|channel|>analysis<|message|>A <b>.<|end|><|start|>assistant<|channel|>final<|message|>",
+            "<|channel|>analysis<|message|>A <b>.<|end|><|start|>assistant<|channel|>final"
+            "<|message|>",
         ),
     ],
 )

@@ -98,7 +98,8 @@ def read(family, text, **options):
         ("harmony", ' to=functions.f<|channel|>commentary json<|message|>{"n":1}', {"n": 1}),
         (
             "harmony",
-            '<|channel|>commentary to=functions.f<|constrain|> json<|message|>{"n":1}<|call|>\n<|call|>',
+            '<|channel|>commentary to=functions.f<|constrain|> json<|message|>{"n":1}<|call|>\n'
+            "<|call|>",
             {"n": 1},
         ),
         ("harmony", '<|start|><|start|>assistant<|channel|>commentary to=f {"n":1}', {"n": 1}),
@@ -170,6 +171,7 @@ def test_what_is_no_call_stays_text(family, text):
         ("harmony", "<|channel|>final<|message|>End on `<|end|>`.", "End on `<|end|>`.", None, []),
         ("harmony", '<|channel|>commentary to=rota.fetch<|message|>{"a":1}', '{"a":1}', None, []),
         ("harmony", TO_F + "not json<|call|>", "not json", None, []),
+        ("harmony", TO_F + '{"n":1},"b":true}<|call|>', '{"n":1},"b":true}', None, []),
         (
             "harmony",
             f'{TO_F}{{"n":1}}<|call|><|start|>assistant{TO_F}{{"n":1}}',

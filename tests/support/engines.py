@@ -1,4 +1,4 @@
-"""Stand-ins for a llama.cpp server that say what a test wants: a fake, and a real one on a leash."""
+"""Engines that say what a test wants: a fake llama.cpp server, and a real one on a leash."""
 
 import asyncio
 import json

@@ -102,7 +102,10 @@ def test_an_id_that_every_turn_uses_pairs_with_the_newest_call(family):
     in_order(prompt(family, turns), "one", "(no result was given)", "Again", "two", "R2")
 
 
-XML = "<tool_call>\n<function=get_weather>\n<parameter=city>\nOslo\n</parameter>\n</function>\n</tool_call>"
+XML = (
+    "<tool_call>\n<function=get_weather>\n<parameter=city>\nOslo\n</parameter>\n"
+    "</function>\n</tool_call>"
+)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +125,8 @@ XML = "<tool_call>\n<function=get_weather>\n<parameter=city>\nOslo\n</parameter>
         ("qwen3_coder", f"Wait.\n\n{XML}<|im_end|>"),
         (
             "smollm2",
-            '<tool_call>[{"name": "get_weather", "arguments": {"city": "Bogot\\u00e1"}}]</tool_call><|im_end|>',
+            '<tool_call>[{"name": "get_weather", "arguments": {"city": "Bogot\\u00e1"}}]'
+            "</tool_call><|im_end|>",
         ),
         (
             "gemma4_v5",
@@ -130,8 +134,10 @@ XML = "<tool_call>\n<function=get_weather>\n<parameter=city>\nOslo\n</parameter>
         ),
         (
             "gptoss",
-            "<|channel|>analysis<|message|>Hm. <|end|><|start|>assistant<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant"
-            '<|channel|>commentary to=functions.get_weather <|constrain|>json<|message|>{\n  "city": "Oslo"\n}<|call|>',
+            "<|channel|>analysis<|message|>Hm. <|end|><|start|>assistant<|channel|>commentary"
+            "<|message|>Wait.<|end|><|start|>assistant"
+            "<|channel|>commentary to=functions.get_weather <|constrain|>json<|message|>{\n  "
+            '"city": "Oslo"\n}<|call|>',
         ),
     ],
 )

@@ -110,6 +110,13 @@ def test_a_download_survives_ctrl_c_and_then_needs_no_hub(hub, tiny_model):
     assert hub.downloads == ["m-Q8_0.gguf"] * 2
 
 
+def test_a_cached_model_in_shards_keeps_their_names(hub):
+    hub.repos["acme/m"] = {f"Q8_0/m-Q8_0-0000{n}-of-00002.gguf": b"no model" for n in (1, 2)}
+    for _ in range(2):
+        assert "m-Q8_0-00001-of-00002.gguf is not" in hub.start("acme/m").communicate()[1]
+    assert hub.downloads == list(hub.repos["acme/m"])
+
+
 def test_only_the_default_model_falls_back(hub, tiny_model):
     hub.repos[models.DEMO] = {"demo.gguf": tiny_model("smollm2").read_bytes()}
     with serving(env=hub.environment, stderr=subprocess.PIPE) as server:
