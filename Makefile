@@ -22,6 +22,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/parser_scaling.py
+	$(BIN)/python benchmarks/sandbox_latency.py
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Descant needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -106,6 +106,13 @@ def test_the_openai_sdk_completes_a_tool_loop(demo, example):
     assert int(re.search(r"\d+", usage)[0]) > 150
 
 
+def test_the_interpreter_gives_the_model_its_answer(demo):
+    command = [sys.executable, ROOT / "examples" / "code_interpreter.py", f"{demo.url}/v1"]
+    output = subprocess.check_output(command, text=True)
+    assert output.count("\n-> ") == 1
+    assert "565291922" in output.splitlines()[-1]
+
+
 def test_the_vercel_sdk_runs_a_named_call(demo, vercel):
     assert vercel(demo.url, "chat") == {"ran": [{"city": "Paris"}], "finish": "tool-calls"}
 

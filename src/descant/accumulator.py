@@ -6,24 +6,38 @@ passed its checks, and there is exactly one ending.
 """
 
 import logging
+import math
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from descant.checks import Checks
+from descant.conversation import Call, Conversation, Hosted
 from descant.errors import ApiError
-from descant.events import Delta, End, Event, Finish, Kind, Logprob, Start, Status, Usage
+from descant.events import Delta, Event, Finish, Kind, Logprob, Start, Status, Usage
 
 log = logging.getLogger(__name__)
 
 Ending = Literal["stop", "tool_calls", "length", "error"]
 
 _PREFIXES = {"reasoning": "rs", "message": "msg", "call": "fc"}
+_PREFIXES |= {"code": "ci", "mcp_call": "mcp", "mcp_approval": "mcpr", "mcp_list": "mcpl"}
 
 
 def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(12)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What came of a call that the server took."""
+
+    text: str = ""
+    """What the model is told."""
+    images: Sequence[str] = ()
+    error: Mapping[str, Any] | None = None
+    tools: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass(slots=True)
@@ -35,10 +49,17 @@ class Item:
     status: Status | Literal["in_progress"] = "in_progress"
     parts: list[str] = field(default_factory=list)
     logprobs: list[Logprob] = field(default_factory=list)
+    header: str = ""
+    hosted: Hosted | None = None
+    approval_id: str | None = None
+    outcome: Outcome | None = None
 
     @property
     def text(self) -> str:
         return "".join(self.parts)
+
+    def as_call(self) -> Call:
+        return Call(self.call_id, self.name, self.text, self.hosted, self.header)
 
 
 @dataclass(slots=True)
@@ -59,15 +80,33 @@ class Listener:
 
     def grew(self, item: Item, text: str, logprobs: Sequence[Logprob]) -> None: ...
 
+    def running(self, item: Item) -> None: ...
+
     def closed(self, item: Item) -> None: ...
 
     def ended(self, answer: Answer) -> None: ...
 
 
+@dataclass(slots=True)
+class Round:
+    """One generation. An answer has several where the server runs tools."""
+
+    conversation: Conversation
+    checks: Checks
+    allowance: float = math.inf
+    """How many more calls the server may take. Any beyond are ignored."""
+    items: list[Item] = field(default_factory=list)
+    calls: int = 0
+    ignored: int = 0
+    ending: Ending | None = None
+    """Still `None` after its finish if the model is waiting for nothing but our results."""
+
+
 class Accumulator:
-    def __init__(self, checks: Checks, listener: Listener, *, hold_calls: bool = False) -> None:
+    round: Round
+
+    def __init__(self, listener: Listener, *, hold_calls: bool = False) -> None:
         self.answer = Answer()
-        self._checks = checks
         self._listener = listener
         self._hold_calls = hold_calls
         self._open: Item | None = None
@@ -75,43 +114,66 @@ class Accumulator:
         self._due: Status = "completed"
         """The status of the open item, should nothing more be said of it."""
         self._withheld: list[str] = []
-        self._calls = 0
 
-    def feed(self, events: Iterable[Event]) -> None:
-        """Raises where the generation breaks what the request demands; `fail` then ends it."""
+    def feed(self, events: Iterable[Event]) -> Item | None:
+        """Stops at a whole call that is the server's to run, which stays open until `settle`.
+
+        Raises where the generation breaks what the request demands.
+        """
         for event in events:
             if isinstance(event, Delta):
                 self._delta(event)
             elif isinstance(event, Start):
                 self._start(event)
-            elif isinstance(event, End):
-                self._end(event.status)
-            else:
+            elif isinstance(event, Finish):
                 self._finish(event)
+            elif to_run := self._end(event.status):
+                return to_run
+        return None
 
-    def fail(self, error: ApiError) -> None:
-        if self.answer.ending is None:
-            self._close("incomplete")
-            self.answer.error = error
-            self._conclude("error")
+    def begin(self, hosted: Hosted, arguments: str = "", approval_id: str | None = None) -> Item:
+        """Open an item that the server runs of its own accord. It too awaits `settle`."""
+        item = Item("call", new_id(_PREFIXES[hosted.kind]), hosted=hosted, approval_id=approval_id)
+        self._open = item
+        self._show(item)
+        self._grow(item, arguments)
+        self._listener.running(item)
+        return item
+
+    def settle(self, item: Item, outcome: Outcome) -> None:
+        item.outcome = outcome
+        self._close("completed")
+
+    def end(self, ending: Ending, error: ApiError | None = None) -> None:
+        self._close("incomplete")
+        self.answer.ending, self.answer.error = ending, error
+        self._listener.ended(self.answer)
 
     def _start(self, start: Start) -> None:
         self._close(self._due)
-        if start.kind == "call":
-            choice = self._checks.choice
-            if choice.mode == "none" or (self._calls and not choice.parallel):
-                log.warning("Left out a call to %r, which the request does not allow", start.name)
-                return
-            self._checks.name(start.name)
-        call_id = new_id("call") if start.kind == "call" else ""
-        self._open = Item(start.kind, new_id(_PREFIXES[start.kind]), start.name, call_id)
-        self._due = "incomplete" if call_id else "completed"
-        if not (call_id and self._hold_calls):
+        if start.kind != "call":
+            self._open, self._due = Item(start.kind, new_id(_PREFIXES[start.kind])), "completed"
+            self._show(self._open)
+            return
+        round, choice = self.round, self.round.conversation.tool_choice
+        hosted = next((t.hosted for t in round.conversation.tools if t.name == start.name), None)
+        surplus = round.calls and (choice.single or not choice.parallel)
+        if choice.mode == "none" or surplus or (hosted and round.allowance < 1):
+            log.warning("Left out a call to %r, which the request does not allow", start.name)
+            round.ignored += 1
+            return
+        round.checks.name(start.name)
+        item_id = new_id(_PREFIXES[hosted.kind if hosted else "call"])
+        call_id = item_id if hosted else new_id("call")
+        self._open = Item("call", item_id, start.name, call_id, header=start.header, hosted=hosted)
+        self._due = "incomplete"
+        if not (self._hold_calls or (hosted and hosted.kind == "mcp_approval")):
             self._show(self._open)
 
     def _show(self, item: Item) -> None:
         self._shown = True
         self.answer.items.append(item)
+        self.round.items.append(item)
         self._listener.opened(item)
 
     def _delta(self, delta: Delta) -> None:
@@ -143,22 +205,27 @@ class Accumulator:
             item.parts.append(text)
             self._listener.grew(item, text, logprobs)
 
-    def _end(self, status: Status) -> None:
-        item = self._open
-        if item is None:
-            return
-        if item.kind == "message":
+    def _end(self, status: Status) -> Item | None:
+        item, round = self._open, self.round
+        if item and item.kind == "message":
             self._due = status  # it stays open: the response format is yet to be checked
-            return
-        if item.kind == "call" and status == "completed":
-            if self._checks.call(item.name, item.text + "".join(self._withheld)):
-                if not self._shown:
-                    self._show(item)
-                self._release(item)
-                self._calls += 1
-            else:
-                status = "incomplete"
-        self._close(status)
+        elif item is None or item.kind != "call" or status != "completed":
+            self._close(status)
+        elif not round.checks.call(item.name, item.text + "".join(self._withheld)):
+            self._close("incomplete")
+        else:
+            if item.hosted and item.hosted.kind == "mcp_approval":  # which has no deltas
+                item.parts, self._withheld = self._withheld, []
+            if not self._shown:
+                self._show(item)
+            self._release(item)
+            round.calls += 1
+            if item.hosted and item.hosted.kind != "mcp_approval":
+                round.allowance -= 1
+                self._listener.running(item)
+                return item
+            self._close(status)
+        return None
 
     def _close(self, status: Status) -> None:
         if self._open and self._shown:
@@ -168,19 +235,15 @@ class Accumulator:
         self._withheld.clear()
 
     def _finish(self, finish: Finish) -> None:
-        answer = self.answer
-        answer.usage = finish.usage
-        ending: Ending = finish.reason
-        if ending == "stop":
-            if any(item.kind == "call" and item.status != "completed" for item in answer.items):
-                ending = "length"  # the one ending on which clients leave a broken call alone
-            elif self._calls:
-                ending = "tool_calls"
-            else:
-                self._checks.answer(answer.text("message"))
+        round = self.round
+        self.answer.usage = finish.usage + (self.answer.usage or Usage())
+        calls = [item for item in round.items if item.kind == "call"]
+        # A broken call ends like a cut one: that is the one ending on which clients leave it alone.
+        if finish.reason == "length" or any(item.status != "completed" for item in calls):
+            round.ending = "length"
+        elif not round.calls:
+            round.checks.answer("".join(i.text for i in round.items if i.kind == "message"))
+            round.ending = "stop"
+        elif any(item.outcome is None for item in calls):
+            round.ending = "tool_calls"
         self._close(self._due)
-        self._conclude(ending)
-
-    def _conclude(self, ending: Ending) -> None:
-        self.answer.ending = ending
-        self._listener.ended(self.answer)

@@ -46,7 +46,7 @@ class Checks:
     """Building this refuses a strict schema that is no schema."""
 
     def __init__(self, conversation: Conversation) -> None:
-        self.choice = conversation.tool_choice
+        self._choice = conversation.tool_choice
         self._format = format = conversation.format
         self._tools = {
             tool.name: _validator(tool.parameters or {}, tool) if tool.strict else None
@@ -56,7 +56,7 @@ class Checks:
         self._answer = _validator(schema, format) if format else None
 
     def name(self, name: str) -> None:
-        if name not in self._tools or not self.choice.allows(name):
+        if name not in self._tools or not self._choice.allows(name):
             message = f"The model called `{name}`, which `tool_choice` does not allow."
             raise EngineError(message, code="tool_choice_violated")
 
@@ -73,7 +73,7 @@ class Checks:
 
     def answer(self, text: str) -> None:
         """For a generation that the model ended without a call."""
-        if self.choice.mode == "required":
+        if self._choice.mode == "required":
             message = "The model made no call, although `tool_choice` demands one."
             raise EngineError(message, code="tool_choice_violated")
         if self._format is None:

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from descant import families
 from descant.errors import StartupError
-from descant.server.settings import Settings
+from descant.server.settings import Interpreter, Settings
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _DEFAULTS = Settings()
@@ -58,6 +58,27 @@ def serve(
     parallel: Annotated[
         int, Option(min=1, max=256, help="Requests that the embedded engine runs at once.")
     ] = _DEFAULTS.parallel,
+    interpreter: Annotated[
+        Interpreter, Option(case_sensitive=False, help="The code interpreter's sandbox.")
+    ] = _DEFAULTS.interpreter,
+    interpreter_python: Annotated[
+        Path | None, Option(metavar="PATH", help="Its Python, or environment. By default, ours.")
+    ] = None,
+    cell_seconds: Annotated[
+        float, Option(min=0.1, help="How long one cell of code may run.")
+    ] = _DEFAULTS.cell_seconds,
+    cell_memory: Annotated[
+        int, Option(min=64, help="MiB for each process in a sandbox.")
+    ] = _DEFAULTS.cell_memory,
+    sandboxes: Annotated[
+        int, Option(min=1, help="How many sandboxes may exist at once.")
+    ] = _DEFAULTS.sandboxes,
+    allow_mcp: Annotated[
+        list[str] | None, Option(metavar="URL", help="An MCP server that requests may use.")
+    ] = None,
+    mcp_config: Annotated[
+        Path | None, Option(metavar="FILE", help="More such servers, in `mcpServers` JSON.")
+    ] = None,
 ) -> None:
     """Serve a model on Chat Completions and Responses."""
     settings = Settings(
@@ -73,6 +94,13 @@ def serve(
         api_key=api_key,
         threads=threads,
         parallel=parallel,
+        interpreter=interpreter,
+        interpreter_python=interpreter_python,
+        cell_seconds=cell_seconds,
+        cell_memory=cell_memory,
+        sandboxes=sandboxes,
+        mcp_config=mcp_config,
+        allow_mcp=allow_mcp or (),
     )
     from descant.server.serve import serve as run
 

@@ -33,10 +33,24 @@ class Reasoning:
 
 
 @dataclass(frozen=True, slots=True)
+class Hosted:
+    """Where the server itself takes a call."""
+
+    kind: Literal["code", "mcp_call", "mcp_approval", "mcp_list"]
+    place: str = ""
+    """A container's id, or an MCP server's label."""
+    name: str = ""
+    """The tool's name on that MCP server."""
+
+
+@dataclass(frozen=True, slots=True)
 class Call:
     call_id: str
     name: str
     arguments: str
+    hosted: Hosted | None = None
+    header: str = ""
+    """How the model opened it, where its format has several ways and we saw which."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +69,52 @@ class Tool:
     parameters: dict[str, Any] | None = None
     strict: bool = False
     param: str = "tools"
+    hosted: Hosted | None = None
+
+    @property
+    def runs_code(self) -> bool:
+        """Whether it is the interpreter, whose one argument is `code`."""
+        return self.hosted is not None and self.hosted.kind == "code"
+
+
+@dataclass(frozen=True, slots=True)
+class InterpreterRequest:
+    param: str
+    container: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class McpFilter:
+    names: Sequence[str] | None = None
+    read_only: bool | None = None
+
+    def matches(self, name: str, read_only: bool) -> bool:
+        return (self.names is None or name in self.names) and self.read_only in (None, read_only)
+
+
+@dataclass(frozen=True, slots=True)
+class McpRequest:
+    param: str
+    label: str
+    url: str | None
+    headers: Mapping[str, str] = field(repr=False)
+    allowed: McpFilter
+    always_ask: McpFilter
+    never_ask: McpFilter
+    """A call needs the user's approval unless this matches it and `always_ask` does not."""
+    listed: bool
+    """Whether the history already holds the list of its tools."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hosting:
+    """The server-side tools that a request asks for."""
+
+    interpreter: InterpreterRequest | None = None
+    mcp: Sequence[McpRequest] = ()
+    approved: frozenset[str] = frozenset()
+    """The ids of calls in the history that the user has approved, and that are yet to be run."""
+    max_calls: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +123,10 @@ class ToolChoice:
     only: frozenset[str] | None = None
     """The tools that may be called; `None` allows all."""
     parallel: bool = True
+    hosted: Sequence[Hosted] = ()
+    """Server-side tools that join `only` once their names are known. An empty field fits any."""
+    single: bool = False
+    """Whether one tool is forced, to be called once."""
 
     def allows(self, name: str) -> bool:
         return self.mode != "none" and (self.only is None or name in self.only)
@@ -108,3 +172,4 @@ class Conversation:
     effort: Effort | None = None
     sampling: Sampling = Sampling()
     template_options: Mapping[str, Any] = field(default_factory=dict)
+    hosting: Hosting = Hosting()

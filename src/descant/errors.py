@@ -1,5 +1,10 @@
 """Errors. Each says whose fault it is, and those that reach a client carry their HTTP status."""
 
+import logging
+from functools import lru_cache
+
+log = logging.getLogger(__name__)
+
 
 class StartupError(Exception):
     """The server cannot start. The message is one line for the operator."""
@@ -49,3 +54,9 @@ def context_overflow(detail: str) -> RequestError:
         f"The input exceeds the context window of this model: {detail}",
         code="context_length_exceeded",
     )
+
+
+@lru_cache(maxsize=100)
+def note_left_out(kind: str) -> None:
+    """A hosted tool that we lack is no error, since agents send some unasked. Logs once a kind."""
+    log.warning("Left out a tool of type %r, which this server does not host", kind[:50])

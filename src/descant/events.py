@@ -4,7 +4,8 @@ One item is open at a time: `Start`, any number of `Delta`, then `End`. One `Fin
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
+from operator import add
 from typing import Literal
 
 Kind = Literal["reasoning", "message", "call"]
@@ -31,6 +32,9 @@ class Usage:
     completion: int = 0
     reasoning: int = 0
 
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(add, astuple(self), astuple(other)))
+
 
 @dataclass(slots=True)
 class Start:
@@ -38,6 +42,7 @@ class Start:
 
     kind: Kind
     name: str = ""
+    header: str = field(default="", compare=False, repr=False)
 
 
 @dataclass(slots=True)

@@ -2,17 +2,33 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+import math
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Protocol
 
-from descant.accumulator import Accumulator, Answer, Listener
+from descant.accumulator import Accumulator, Answer, Ending, Item, Outcome, Round
 from descant.checks import Checks
-from descant.conversation import Conversation
-from descant.errors import ApiError
-from descant.events import Event
+from descant.conversation import (
+    Call,
+    Conversation,
+    Entry,
+    Hosted,
+    Message,
+    Reasoning,
+    Result,
+    ToolChoice,
+)
+from descant.errors import ApiError, RequestError, bad_field
+from descant.events import Event, Usage
 
 log = logging.getLogger(__name__)
 
+MAX_ROUNDS = 32
+"""Generations in one answer. In the last, the server takes no call."""
+_SPENT = "(No more calls can be run. Answer with what you have.)"
+
+Flush = Callable[[], Awaitable[None]]
 Sink = Callable[[Sequence[Event]], Awaitable[None]]
 Generation = Callable[[Sink], Awaitable[None]]
 """Runs once. It gives the sink the events of each read from the engine, and last a `Finish`."""
@@ -30,39 +46,151 @@ class Backend(Protocol):
         """Raises for whatever can be refused without generating."""
 
 
+class Toolbox(Protocol):
+    """The server-side tools of one request."""
+
+    @property
+    def conversation(self) -> Conversation:
+        """The request's, with these tools among the others."""
+
+    @property
+    def listings(self) -> Mapping[str, Outcome]:
+        """The tools of MCP servers, by label, that the client is yet to be told of."""
+
+    async def run(self, item: Item) -> Outcome:
+        """Whatever goes wrong with the tool is an outcome, which the model is told."""
+
+
 class Run:
-    def __init__(self, generation: Generation, accumulator: Accumulator) -> None:
-        self._generation = generation
-        self._accumulator = accumulator
+    """Generates, runs the server's tools, and generates again, until the model wants no more."""
+
+    def __init__(self, backend: Backend, toolbox: Toolbox, accumulator: Accumulator) -> None:
         self.answer = accumulator.answer
+        self._backend = backend
+        self._toolbox = toolbox
+        self._accumulator = accumulator
+        self._flush: Flush | None = None
 
-    @classmethod
-    async def prepare(
-        cls, backend: Backend, conversation: Conversation, listener: Listener, *, hold_calls: bool
-    ) -> "Run":
-        checks = await asyncio.to_thread(Checks, conversation)
-        generation = await backend.prepare(conversation)
-        return cls(generation, Accumulator(checks, listener, hold_calls=hold_calls))
+    async def prepare(self) -> None:
+        """Raises for whatever can be refused without generating."""
+        conversation = self._toolbox.conversation
+        choice = conversation.tool_choice
+        if choice.mode == "required" and not any(choice.allows(t.name) for t in conversation.tools):
+            raise bad_field("tool_choice", "a call is required, but this server has no such tool.")
+        await self._begin(conversation, conversation.hosting.max_calls or math.inf)
 
-    async def execute(self, flush: Callable[[], Awaitable[None]] | None = None) -> Answer:
+    async def execute(self, flush: Flush | None = None) -> Answer:
         """Always ends the answer, in an error if need be. Cancelling it cancels the engine.
 
-        The engine is not read while `flush` waits, so a slow client holds it back.
+        The engine is not read while `flush` waits, so a slow client holds it back. The ending is
+        left for the caller to flush.
         """
-        accumulator = self._accumulator
-
-        async def sink(events: Sequence[Event]) -> None:
-            accumulator.feed(events)
-            if flush:
-                await flush()
-
+        self._flush = flush
         try:
-            await self._generation(sink)
+            self._accumulator.end(await self._loop())
         except ApiError as error:
             quotes_model = error.code == "schema_violated"
             log.warning("A request failed: %s", error.code if quotes_model else error.message)
-            accumulator.fail(error)
+            self._accumulator.end("error", error)
         except Exception:
             log.exception("A request failed")
-            accumulator.fail(ApiError("Descant failed while it answered; its log has the cause."))
+            fault = ApiError("Descant failed while it answered; its log has the cause.")
+            self._accumulator.end("error", fault)
         return self.answer
+
+    async def _begin(self, conversation: Conversation, allowance: float) -> None:
+        if allowance < 1:
+            conversation = _without_hosted_calls(conversation)
+        checks = await asyncio.to_thread(Checks, conversation)
+        self._generation = await self._backend.prepare(conversation)
+        self._accumulator.round = Round(conversation, checks, allowance)
+
+    async def _loop(self) -> Ending:
+        accumulator = self._accumulator
+        for label, listing in self._toolbox.listings.items():
+            accumulator.settle(accumulator.begin(Hosted("mcp_list", label)), listing)
+        news: list[Entry] = await self._run_approved()
+        for number in range(1, MAX_ROUNDS + 1):
+            if news and not await self._continue(news, last=number == MAX_ROUNDS):
+                break
+            round = accumulator.round
+            round.items.clear()
+            await self._generation(self._sink)
+            if round.ending:
+                return "length" if number == MAX_ROUNDS and round.ignored else round.ending
+            news = _entries(round.items)
+        return "length"
+
+    async def _run_approved(self) -> list[Entry]:
+        round = self._accumulator.round
+        results: list[Entry] = []
+        for call in round.conversation.entries:
+            if isinstance(call, Call) and call.call_id in round.conversation.hosting.approved:
+                assert call.hosted
+                hosted = replace(call.hosted, kind="mcp_call")
+                item = self._accumulator.begin(hosted, call.arguments, call.call_id)
+                results.append(Result(call.call_id, [(await self._run(item)).text]))
+                round.allowance -= 1
+        return results
+
+    async def _continue(self, news: list[Entry], *, last: bool) -> bool:
+        """Prepare the next round, unless the tokens or the context have run out."""
+        round, request = self._accumulator.round, self._toolbox.conversation
+        budget = request.sampling.max_tokens
+        if budget and (budget := budget - (self.answer.usage or Usage()).completion) < 1:
+            return False
+        allowance = 0 if last else round.allowance
+        if allowance < 1 and isinstance(result := news[-1], Result):
+            news[-1] = replace(result, parts=[*result.parts, _SPENT])
+        choice = request.tool_choice  # a demand for a call has been met
+        only = None if choice.single else choice.only
+        conversation = replace(
+            request,
+            entries=[*round.conversation.entries, *news],
+            tool_choice=ToolChoice(
+                "none" if choice.mode == "none" else "auto", only, choice.parallel
+            ),
+            sampling=replace(request.sampling, max_tokens=budget),
+        )
+        try:
+            await self._begin(conversation, allowance)
+        except RequestError as error:
+            if error.code != "context_length_exceeded":
+                raise
+            return False
+        return True
+
+    async def _sink(self, events: Sequence[Event]) -> None:
+        unread = iter(events)
+        while item := self._accumulator.feed(unread):
+            await self._run(item)
+        if self._flush:
+            await self._flush()
+
+    async def _run(self, item: Item) -> Outcome:
+        if self._flush:
+            await self._flush()
+        outcome = await self._toolbox.run(item)
+        self._accumulator.settle(item, outcome)
+        if self._flush:
+            await self._flush()
+        return outcome
+
+
+def _without_hosted_calls(conversation: Conversation) -> Conversation:
+    """The tools stay in the prompt, which keeps it cached, and the grammar rules them out."""
+    choice = conversation.tool_choice
+    only = frozenset(t.name for t in conversation.tools if not t.hosted and choice.allows(t.name))
+    return replace(conversation, tool_choice=replace(choice, only=only))
+
+
+def _entries(items: Sequence[Item]) -> list[Entry]:
+    """A round as history: what the model wrote, and then the results."""
+    entries: list[Entry] = []
+    for item in items:
+        if item.kind == "call":
+            entries.append(item.as_call())
+        else:
+            said = item.kind == "message"
+            entries.append(Message("assistant", [item.text]) if said else Reasoning(item.text))
+    return entries + [Result(item.call_id, [item.outcome.text]) for item in items if item.outcome]

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import descant
-from descant.accumulator import Accumulator
+from descant.accumulator import Accumulator, Round
 from descant.api.chat import ChatEndpoint
 from descant.api.responses import ResponsesEndpoint
 from descant.backends.native.decoder import Decoder
@@ -49,12 +49,14 @@ def served(family, chunks, finish, tools, prompt_end, hold_calls=False):
     ]:
         endpoint = api(body, "m")
         encoder = endpoint.encoder()
-        accumulator = Accumulator(Checks(endpoint.conversation), encoder, hold_calls=hold_calls)
+        accumulator = Accumulator(encoder, hold_calls=hold_calls)
+        accumulator.round = Round(endpoint.conversation, Checks(endpoint.conversation))
         parser = FamilyParser(FAMILIES[family], endpoint.conversation.tools, prompt_end)
         pieces = [Piece(chunk, n, 0) for n, chunk in enumerate(chunks)]
         accumulator.feed(
             Decoder(parser, (), 1).feed([*pieces, Piece("", len(chunks), 0, finish=finish)])
         )
+        accumulator.end(accumulator.round.ending)
         answers += [stream(encoder.take().decode()), whole(endpoint.body(accumulator.answer))]
     assert answers[1:] == answers[:1] * 3
     return answers[0]

@@ -65,3 +65,10 @@ def hermes_call(name, arguments):
 
 WEATHER = tool("get_weather", city="string")
 WEATHER["function"]["description"] = "Get the current weather in a city"
+
+PYTHON = {"type": "code_interpreter", "container": {"type": "auto"}}
+WITH_OUTPUTS = {"tools": [PYTHON], "include": ["code_interpreter_call.outputs"]}
+
+
+def cell(code):
+    return hermes_call("python", json.dumps({"code": code}))

@@ -44,6 +44,7 @@ class Folded:
     calls: list = field(default_factory=list)
     finish: str = ""
     unfinished: list = field(default_factory=list, compare=False)
+    hosted: list = field(default_factory=list, compare=False)
     usage: dict = field(default=None, compare=False)
     error: dict = field(default=None, compare=False)
     raw: object = field(default=None, compare=False, repr=False)
@@ -121,9 +122,8 @@ def fold_fragment(calls, fragment):
 
 
 def item_text(item):
-    if item["type"] == "function_call":
-        return item["arguments"]
-    return "".join(part["text"] for part in item["content"])
+    parts = (part["text"] for part in item.get("content", ()))
+    return item.get("arguments") or item.get("code") or "".join(parts)
 
 
 def responses_body(body):
@@ -137,11 +137,15 @@ def responses_body(body):
             assert (len(folded.calls) > before) == (item["status"] == "completed")
         elif item["type"] == "message":
             folded.content += item_text(item)
-        else:
+        elif item["type"] == "reasoning":
             folded.reasoning += item_text(item)
+        else:
+            folded.hosted.append(item)
     whole = "tool_calls" if folded.calls else "stop"
     folded.finish = {"completed": whole, "incomplete": "length", "failed": "error"}[body["status"]]
-    assert body["status"] != "completed" or all(i["status"] == "completed" for i in body["output"])
+    assert body["status"] != "completed" or all(
+        item.get("status", "completed") in ("completed", "failed") for item in body["output"]
+    )
     return folded
 
 
@@ -167,19 +171,19 @@ def responses_stream(text):
             assert added is None
             added, deltas = event["item"], ""
             assert added["id"]
-            assert item_text(added) == ""
+            assert item_text(added) == "" or added["type"] == "mcp_approval_request"
         elif kind == "output_item.done":
             item = event["item"]
             assert all(item.get(key) == added.get(key) for key in ("id", "type", "call_id", "name"))
-            assert item_text(item) == deltas
+            assert item_text(item) == deltas or item["type"] == "mcp_approval_request"
             done.append(item)
             added = None
         else:
             assert event["item_id"] == added["id"]
             if kind.endswith(".delta") and "summary" not in kind:
                 deltas += event["delta"]
-            elif kind.endswith(("text.done", "arguments.done")):
-                assert event.get("text", event.get("arguments")) == deltas
+            elif kind.endswith(("text.done", "arguments.done", "code.done")):
+                assert event.get("text", item_text(event)) == deltas
     assert added is None
     assert done == last["response"]["output"]
     ids = [item[key] for item in done for key in ("id", "call_id") if key in item]

@@ -24,11 +24,20 @@ def token_id(piece):
     return ord(piece) if len(piece) == 1 else FIRST_MARKER + MARKERS.index(piece)
 
 
+def next_script(engine):
+    if not isinstance(engine.script, tuple):
+        return engine.script
+    first, *rest = engine.script
+    engine.script = tuple(rest) or first
+    return first
+
+
 class FakeEngine:
     """Its tokens are the markers and single characters. It ignores grammars.
 
     `script` is the output: a string, or a list of chunks, pauses in seconds, raw events (bytes)
-    and `DROP`, which cuts the connection.
+    and `DROP`, which cuts the connection. A tuple has an output for each request, and its last
+    one repeats.
     """
 
     DROP = None
@@ -42,7 +51,10 @@ class FakeEngine:
 
     @property
     def prompt(self):
-        ids = self.requests[-1]["prompt"]
+        return self.prompt_of(-1)
+
+    def prompt_of(self, number):
+        ids = self.requests[number]["prompt"]
         return "".join(chr(i) if i < FIRST_MARKER else MARKERS[i - FIRST_MARKER] for i in ids)
 
     @property
@@ -90,7 +102,8 @@ class FakeEngine:
             return f"data: {json.dumps(fields)}\n\n".encode()
 
         count, stop_type = 0, "eos"
-        for step in PIECE.findall(self.script) if isinstance(self.script, str) else self.script:
+        script = next_script(self)
+        for step in PIECE.findall(script) if isinstance(script, str) else script:
             if not isinstance(step, str):
                 yield step
                 continue
@@ -133,8 +146,8 @@ class Leash:
         async with aiohttp.ClientSession(headers=headers) as session:
             if request.path == "/completion":
                 self.requests.append(dict(body))
-                if self.script:
-                    tokens = await session.post(f"{url}/tokenize", json={"content": self.script})
+                if script := next_script(self):
+                    tokens = await session.post(f"{url}/tokenize", json={"content": script})
                     said = " ".join(f"<[{token}]>" for token in (await tokens.json())["tokens"])
                     body["grammar"] = f"%llguidance {{}}\nstart: {said}"
             async with session.request(request.method, url + request.path, json=body) as reply:

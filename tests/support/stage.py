@@ -9,6 +9,7 @@ from aiohttp import web
 from descant.backends.native.engines.embedded.supervisor import Launch, Supervisor
 from descant.server import backends
 from descant.server.app import make_app
+from descant.server.hosting import open_host
 from descant.server.settings import Settings
 from tests.support.client import Client
 
@@ -48,8 +49,10 @@ class Stage:
 
     def descant(self, engine, *, api_key=None, hold_calls=False, **settings):
         """A client of Descant in front of a fake or leashed engine, which it holds as `.engine`."""
-        backend = self.enter(backends.plan(Settings(engine=self.host(engine.app()), **settings))())
-        client = Client(self.host(make_app(backend, api_key=api_key, hold_calls=hold_calls)))
+        settings = Settings(engine=self.host(engine.app()), **{"interpreter": "monty"} | settings)
+        backend = self.enter(backends.plan(settings)())
+        tools = self.enter(open_host(settings, backend.context))
+        client = Client(self.host(make_app(backend, tools, api_key=api_key, hold_calls=hold_calls)))
         self.stack.callback(client.http.close)
         client.engine, client.backend = engine, backend
         return client

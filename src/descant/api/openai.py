@@ -4,11 +4,9 @@ Chat nests a tool, a choice or a schema under a key that its `type` names, and R
 Either form is read on either API.
 """
 
-import logging
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import msgspec
 from msgspec import Meta
@@ -21,6 +19,7 @@ from descant.conversation import (
     Effort,
     Entry,
     Format,
+    Hosted,
     Mode,
     Part,
     Role,
@@ -28,9 +27,7 @@ from descant.conversation import (
     Tool,
     ToolChoice,
 )
-from descant.errors import bad_field
-
-log = logging.getLogger(__name__)
+from descant.errors import bad_field, note_left_out
 
 Object = dict[str, Any]
 Content = str | list[Object | str] | None
@@ -70,6 +67,11 @@ class _Function(_Named):
 class _Allowed(msgspec.Struct):
     tools: list[Object]
     mode: Literal["auto", "required"] = "auto"
+
+
+class _McpChoice(msgspec.Struct):
+    server_label: str
+    name: str | None = None
 
 
 class _JsonSchema(msgspec.Struct):
@@ -115,12 +117,6 @@ def _shallow(value: Any, param: str) -> None:
         raise bad_field(param, f"it is nested more than {jsontext.MAX_DEPTH} levels deep.")
 
 
-@lru_cache(maxsize=100)
-def note_left_out(kind: str) -> None:
-    """Logs once for each kind, since agents send these with every request."""
-    log.warning("Left out a tool of type %r, which this server does not host", kind[:50])
-
-
 def response_format(value: Object | None, param: str) -> Format | None:
     kind, fields, at = unwrap({"type": "text"} | (value or {}), param)
     if kind == "json_schema":
@@ -133,6 +129,9 @@ def response_format(value: Object | None, param: str) -> Format | None:
 
 
 class Request(msgspec.Struct, kw_only=True):
+    hosts: ClassVar[tuple[str, ...]] = ()
+    """The types of server-side tool that this API has items for."""
+
     model: str | None = None
     stream: bool | None = None
     tools: list[Object] | None = None
@@ -201,7 +200,8 @@ class Request(msgspec.Struct, kw_only=True):
             if kind in _CLIENT_TOOLS or (kind != "function" and "function" in value):
                 raise bad_field(f"tools[{index}].type", f"{kind} tools are not supported.")
             if kind != "function":
-                note_left_out(kind)
+                if kind not in self.hosts:
+                    note_left_out(kind)
                 continue
             spec = convert(fields, _Function, at)
             if not _TOOL_NAME.fullmatch(spec.name):
@@ -214,27 +214,30 @@ class Request(msgspec.Struct, kw_only=True):
             yield Tool(spec.name, spec.description, spec.parameters, bool(spec.strict), param)
 
     def _choice(self, declared: set[str]) -> ToolChoice:
-        def name(fields: Any, at: str) -> str:
-            if (found := convert(fields, _Named, at).name) not in declared:
-                raise bad_field("tool_choice", f"no tool in `tools` is named {found!r}.")
-            return found
-
         parallel = self.parallel_tool_calls is not False
         value = "auto" if self.tool_choice is None else self.tool_choice
         if isinstance(value, str):
             if value.lower() not in _MODES:
                 raise bad_field("tool_choice", f"{value!r} is not auto, none or required.")
-            choice = ToolChoice(_MODES[value.lower()], None, parallel)
-        else:
-            kind, fields, at = unwrap(value, "tool_choice")
-            if kind == "function":
-                return ToolChoice("required", frozenset([name(fields, at)]), parallel=False)
-            if kind != "allowed_tools":
-                raise bad_field("tool_choice", f"this server cannot force a {kind!r} tool.")
+            return ToolChoice(_MODES[value.lower()], None, parallel)
+        kind, fields, at = unwrap(value, "tool_choice")
+        mode: Mode = "required"
+        listed = [(kind, fields, at)]
+        if kind == "allowed_tools":
             allowed = convert(fields, _Allowed, at)
-            listed = (unwrap(tool, f"{at}.tools[{i}]") for i, tool in enumerate(allowed.tools))
-            only = frozenset(name(f, where) for kind, f, where in listed if kind == "function")
-            choice = ToolChoice(allowed.mode, only, parallel)
-        if choice.mode == "required" and not any(map(choice.allows, declared)):
-            raise bad_field("tool_choice", "a call is required, but there is no function to call.")
-        return choice
+            mode = allowed.mode
+            listed = [unwrap(tool, f"{at}.tools[{i}]") for i, tool in enumerate(allowed.tools)]
+        elif kind not in ("function", *self.hosts):
+            raise bad_field("tool_choice", f"this server cannot force a {kind!r} tool.")
+        names = [convert(f, _Named, where).name for k, f, where in listed if k == "function"]
+        if unknown := [name for name in names if name not in declared]:
+            raise bad_field("tool_choice", f"no tool in `tools` is named {unknown[0]!r}.")
+        hosted = [_hosted(*tool) for tool in listed if tool[0] in self.hosts]
+        return ToolChoice(mode, frozenset(names), parallel, hosted, single=kind != "allowed_tools")
+
+
+def _hosted(kind: str, fields: Any, param: str) -> Hosted:
+    if kind != "mcp":
+        return Hosted("code")
+    choice = convert(fields, _McpChoice, param)
+    return Hosted("mcp_call", choice.server_label, choice.name or "")

@@ -16,6 +16,8 @@ class Exchange:
     arguments: str
     """As the client sent them back, so that the prompt can repeat the model's own bytes."""
     values: dict[str, Any]
+    runs_code: bool = False
+    header: str = ""
     result: str = "(no result was given)"
 
 

@@ -12,13 +12,14 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from descant.accumulator import Listener
+from descant.accumulator import Accumulator, Listener
 from descant.api import wire
 from descant.api.chat import ChatEndpoint
 from descant.api.responses import ResponsesEndpoint
 from descant.errors import ApiError, EngineError, RequestError
 from descant.run import Backend, Run
 from descant.server.stream import EventStream
+from descant.tools.toolbox import Host
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +68,9 @@ def _guard(api_key: str) -> Middleware:
 
 
 class _Routes:
-    def __init__(self, backend: Backend, *, hold_calls: bool) -> None:
+    def __init__(self, backend: Backend, host: Host, *, hold_calls: bool) -> None:
         self._backend = backend
+        self._host = host
         self._hold_calls = hold_calls
         self._model = {
             "id": backend.model,
@@ -82,12 +84,15 @@ class _Routes:
     ) -> web.StreamResponse:
         endpoint = api(await request.read(), self._backend.model)
         encoder = endpoint.encoder() if endpoint.stream else None
-        run = await Run.prepare(
-            self._backend, endpoint.conversation, encoder or Listener(), hold_calls=self._hold_calls
-        )
-        if encoder:
-            return await EventStream(request, encoder).send(run)
-        answer = await run.execute()
+        accumulator = Accumulator(encoder or Listener(), hold_calls=self._hold_calls)
+        stream = EventStream(request, encoder) if encoder else None
+        async with self._host.toolbox(endpoint.conversation) as toolbox:
+            run = Run(self._backend, toolbox, accumulator)
+            await run.prepare()
+            answer = await (stream.relay(run) if stream else run.execute())
+        # Only now may the client hear the ending: if it then hangs up, its sandbox must live on.
+        if stream:
+            return await stream.end(answer)
         if answer.error:
             raise answer.error
         return _json(endpoint.body(answer))
@@ -108,9 +113,9 @@ class _Routes:
 
 
 def make_app(
-    backend: Backend, *, api_key: str | None = None, hold_calls: bool = False
+    backend: Backend, host: Host, *, api_key: str | None = None, hold_calls: bool = False
 ) -> web.Application:
-    routes = _Routes(backend, hold_calls=hold_calls)
+    routes = _Routes(backend, host, hold_calls=hold_calls)
     middlewares = [_errors, _guard(api_key)] if api_key else [_errors]
     app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY)
     for slash in ("", "/"):

@@ -15,7 +15,10 @@ from descant.backends.native.backend import NativeBackend
 from descant.errors import ApiError, StartupError
 from descant.server import backends
 from descant.server.app import make_app
+from descant.server.hosting import open_host
 from descant.server.settings import Settings
+from descant.tools.mcp_allowed import AllowedServers
+from descant.tools.toolbox import Host
 
 _SHUTDOWN_SECONDS = 2.0
 _EXAMPLE = {
@@ -47,7 +50,7 @@ def _listen(settings: Settings) -> socket.socket:
         raise StartupError(f"cannot listen on {host} port {port}: {reason.lower()}") from None
 
 
-def _banner(settings: Settings, port: int, backend: NativeBackend) -> str:
+def _banner(settings: Settings, port: int, backend: NativeBackend, tools: Host) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     url = f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"
     calls = backend.family.name in families.FAMILIES
@@ -57,7 +60,8 @@ def _banner(settings: Settings, port: int, backend: NativeBackend) -> str:
         f"Descant is ready.\n"
         f"  URL:     {url}\n"
         f"  Model:   {backend.model} ({backend.context} tokens of context)\n"
-        f"  Family:  {backend.family.name}{'' if calls else ' (chat only; see --family)'}\n\n"
+        f"  Family:  {backend.family.name}{'' if calls else ' (chat only; see --family)'}\n"
+        f"  Python:  {tools.containers.runtime.summary if tools.containers else 'off'}\n\n"
         f"curl -sN {url}/chat/completions -H 'Content-Type: application/json'{key} -d '{body}'\n"
     )
 
@@ -68,8 +72,8 @@ async def _serve(settings: Settings, open_backend: backends.Opener) -> None:
     if sys.platform != "win32":
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    async with open_backend() as backend:
-        app = make_app(backend, api_key=settings.api_key, hold_calls=settings.hold_calls)
+    async with open_backend() as backend, open_host(settings, backend.context) as tools:
+        app = make_app(backend, tools, api_key=settings.api_key, hold_calls=settings.hold_calls)
         runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_SECONDS
         )
@@ -77,7 +81,7 @@ async def _serve(settings: Settings, open_backend: backends.Opener) -> None:
         try:
             listener = _listen(settings)
             await web.SockSite(runner, listener).start()
-            print(_banner(settings, listener.getsockname()[1], backend), flush=True)
+            print(_banner(settings, listener.getsockname()[1], backend, tools), flush=True)
             await asyncio.Event().wait()
         finally:
             await runner.cleanup()
@@ -87,6 +91,7 @@ def serve(settings: Settings) -> None:
     """Runs until Ctrl-C or SIGTERM, which raise KeyboardInterrupt while a model is fetched."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _listen(settings).close()  # so that a port in use is told before a long download
+    AllowedServers(settings.allow_mcp, settings.mcp_config)  # and a bad list of servers too
     open_backend = backends.plan(settings)
     if sys.platform == "win32":
         run = asyncio.run

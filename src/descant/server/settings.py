@@ -1,7 +1,11 @@
 """What the operator has asked of `descant serve`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
+
+Interpreter = Literal["auto", "bubblewrap", "monty", "off"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,3 +22,10 @@ class Settings:
     api_key: str | None = None
     threads: int | None = None
     parallel: int = 2
+    interpreter: Interpreter = "auto"
+    interpreter_python: Path | None = None
+    cell_seconds: float = 30
+    cell_memory: int = 1024
+    sandboxes: int = 8
+    allow_mcp: Sequence[str] = ()
+    mcp_config: Path | None = None

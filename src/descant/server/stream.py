@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from descant.accumulator import Answer
 from descant.api.wire import Encoder
 from descant.run import Run
 
@@ -31,12 +32,15 @@ class EventStream:
         self._clock = asyncio.get_running_loop().time
         self._last_write = self._clock()
 
-    async def send(self, run: Run) -> web.StreamResponse:
-        timer = asyncio.create_task(self._keep_alive(run))
+    async def relay(self, run: Run) -> Answer:
+        """Sends all but the ending."""
+        timer = asyncio.create_task(self._keep_alive())
         try:
-            answer = await run.execute(self._flush)
+            return await run.execute(self._flush)
         finally:
             timer.cancel()
+
+    async def end(self, answer: Answer) -> web.StreamResponse:
         if answer.error and not answer.items and not self._response.prepared:
             raise answer.error
         await self._flush()
@@ -50,11 +54,9 @@ class EventStream:
                     await self._response.write(data)
                 self._last_write = self._clock()
 
-    async def _keep_alive(self, run: Run) -> None:
+    async def _keep_alive(self) -> None:
         while True:
             await asyncio.sleep(self._last_write + KEEP_ALIVE_SECONDS - self._clock())
-            if run.answer.ending:
-                return
             if self._clock() >= self._last_write + KEEP_ALIVE_SECONDS:
                 self._encoder.keep_alive()
                 await self._flush()

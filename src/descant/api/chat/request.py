@@ -8,7 +8,7 @@ import msgspec
 from descant.api import openai
 from descant.api.openai import Content, Object, Positive
 from descant.conversation import Call, Conversation, Effort, Entry, Message, Reasoning, Result
-from descant.errors import bad_field
+from descant.errors import bad_field, note_left_out
 
 
 class _Function(msgspec.Struct):
@@ -79,7 +79,7 @@ class ChatRequest(openai.Request, kw_only=True):
         if self.top_logprobs and not self.logprobs:
             raise bad_field("top_logprobs", "this needs `logprobs: true`.")
         if self.web_search_options is not None:
-            openai.note_left_out("web_search")
+            note_left_out("web_search")
         return self.build(
             [
                 e

@@ -6,8 +6,10 @@ from typing import Any
 
 from descant.accumulator import Answer, Item
 from descant.api import wire
+from descant.api.responses.hosted_items import TYPES
 from descant.api.responses.objects import Response, summary_part, text_part
 from descant.events import Logprob
+from descant.families.scanners.code import CodeReader, code_of
 
 
 class ResponsesEncoder(wire.Encoder):
@@ -32,6 +34,9 @@ class ResponsesEncoder(wire.Encoder):
     def opened(self, item: Item) -> None:
         self._index += 1
         self._event("output_item.added", output_index=self._index, item=self._response.item(item))
+        if item.hosted and item.hosted.kind != "mcp_approval":
+            self._code = CodeReader()
+            self._within(item, f"{TYPES[item.hosted.kind]}.in_progress")
         if item.kind != "call":
             self._within(item, "content_part.added", content_index=0, part=text_part(item))
         if self._summarises(item):
@@ -40,7 +45,12 @@ class ResponsesEncoder(wire.Encoder):
             )
 
     def grew(self, item: Item, text: str, logprobs: Sequence[Logprob]) -> None:
-        if item.kind == "call":
+        if item.hosted:
+            if item.hosted.kind == "code" and (code := self._code.feed(text)):
+                self._within(item, "code_interpreter_call_code.delta", delta=code)
+            elif item.hosted.kind == "mcp_call":
+                self._within(item, "mcp_call_arguments.delta", delta=text)
+        elif item.kind == "call":
             self._within(item, "function_call_arguments.delta", delta=text)
         elif item.kind == "message":
             self._within(item, "output_text.delta", content_index=0, delta=text, logprobs=logprobs)
@@ -49,9 +59,20 @@ class ResponsesEncoder(wire.Encoder):
             if self._summarises(item):
                 self._within(item, "reasoning_summary_text.delta", summary_index=0, delta=text)
 
+    def running(self, item: Item) -> None:
+        if item.hosted and item.hosted.kind == "code":
+            self._within(item, "code_interpreter_call_code.done", code=code_of(item.text))
+            self._within(item, "code_interpreter_call.interpreting")
+        elif item.hosted and item.hosted.kind == "mcp_call":
+            self._within(item, "mcp_call_arguments.done", arguments=item.text)
+
     def closed(self, item: Item) -> None:
         text = item.text
-        if item.kind == "call":
+        if item.hosted:
+            if item.outcome:
+                result = "failed" if item.outcome.error else "completed"
+                self._within(item, f"{TYPES[item.hosted.kind]}.{result}")
+        elif item.kind == "call":
             self._within(item, "function_call_arguments.done", name=item.name, arguments=text)
         elif item.kind == "message":
             self._within(

@@ -5,8 +5,9 @@ from typing import Any
 
 from descant.accumulator import Answer, Item, new_id
 from descant.api.openai import Object
+from descant.api.responses import hosted_items
 from descant.api.responses.request import ResponsesRequest
-from descant.conversation import Conversation, Format
+from descant.conversation import Conversation, Format, ToolChoice
 from descant.errors import RequestError
 from descant.events import Usage
 
@@ -36,13 +37,13 @@ def _format(format: Format | None) -> Object:
     return fields | ({"description": format.description} if format.description else {})
 
 
-def _tool_choice(request: ResponsesRequest, conversation: Conversation) -> str | Object:
-    choice = conversation.tool_choice
-    if choice.only is None or not isinstance(request.tool_choice, dict):
+def _tool_choice(choice: ToolChoice) -> str | Object:
+    if choice.only is None:
         return choice.mode
-    tools = [{"type": "function", "name": name} for name in sorted(choice.only)]
-    if request.tool_choice.get("type") != "allowed_tools":
-        return dict(tools[0])
+    tools: list[Object] = [{"type": "function", "name": name} for name in sorted(choice.only)]
+    tools += map(hosted_items.selector, choice.hosted)
+    if choice.single:
+        return tools[0]
     return {"type": "allowed_tools", "mode": choice.mode, "tools": tools}
 
 
@@ -57,10 +58,11 @@ def _usage(usage: Usage) -> Object:
 
 
 class Response:
-    """Its settings are those in effect: a tool that was left out is not listed."""
+    """Its settings are the request's, less any tool of a type that Descant does not know."""
 
     def __init__(self, request: ResponsesRequest, conversation: Conversation, model: str) -> None:
         self.summarises = request.summary is not None
+        self._with_outputs = "code_interpreter_call.outputs" in (request.include or ())
         self._settings = {
             "id": new_id("resp"),
             "object": "response",
@@ -77,8 +79,10 @@ class Response:
                     "strict": tool.strict,
                 }
                 for tool in conversation.tools
-            ],
-            "tool_choice": _tool_choice(request, conversation),
+            ]
+            + list(hosted_items.tools(conversation.hosting)),
+            "max_tool_calls": request.max_tool_calls,
+            "tool_choice": _tool_choice(conversation.tool_choice),
             "parallel_tool_calls": request.parallel_tool_calls is not False,
             "text": {"format": _format(conversation.format)},
             "reasoning": {"effort": conversation.effort, "summary": request.summary},
@@ -93,6 +97,8 @@ class Response:
         }
 
     def item(self, item: Item) -> Object:
+        if item.hosted:
+            return hosted_items.item(item, item.hosted, with_outputs=self._with_outputs)
         head = {"id": item.id, "status": item.status}
         if item.kind == "call":
             call = {"call_id": item.call_id, "name": item.name, "arguments": item.text}

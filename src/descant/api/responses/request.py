@@ -1,13 +1,15 @@
 """A Responses request, as a conversation."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
 
 import msgspec
 
 from descant import jsontext
 from descant.api import openai
 from descant.api.openai import Content, Object, Positive
+from descant.api.responses.hosted_request import ITEM_TYPES, TOOL_TYPES, HostedReader
 from descant.api.wire import convert
 from descant.conversation import Call, Conversation, Effort, Entry, Message, Reasoning, Result
 from descant.errors import bad_field
@@ -41,7 +43,7 @@ class _Output(msgspec.Struct):
     output: Content = None
 
 
-def _entries(item: Object, param: str) -> Iterator[Entry]:
+def _entries(item: Object, param: str, hosted: HostedReader) -> Iterator[Entry]:
     """`id`, `status` and a message's `type` are optional: clients replay items without them."""
     bare_id = "id" in item and "role" not in item
     match item.get("type") or ("item_reference" if bare_id else "message"):
@@ -59,6 +61,8 @@ def _entries(item: Object, param: str) -> Iterator[Entry]:
         case "function_call_output":
             result = convert(item, _Output, param)
             yield Result(result.call_id or "", openai.parts(result.output, f"{param}.output"))
+        case kind if kind in ITEM_TYPES:
+            yield from hosted.entries(item, param)
         case "item_reference":
             raise bad_field(param, f"an item reference cannot be resolved, as {_STATELESS}")
         case str(kind) if kind.endswith(("_call", "_output")):
@@ -81,7 +85,10 @@ class _ReasoningOptions(msgspec.Struct):
 
 
 class ResponsesRequest(openai.Request, kw_only=True):
+    hosts: ClassVar[tuple[str, ...]] = TOOL_TYPES
+
     input: str | list[Object] | None = None
+    max_tool_calls: Positive | None = None
     instructions: str | None = None
     text: _TextOptions | None = None
     reasoning: _ReasoningOptions | None = None
@@ -101,16 +108,19 @@ class ResponsesRequest(openai.Request, kw_only=True):
     def read(self) -> Conversation:
         self.refuse(_STATELESS, "previous_response_id", "conversation", "prompt")
         self.refuse("this server stores no responses, so none can run unattended.", "background")
+        hosted = HostedReader()
         entries: list[Entry] = [Message("system", [self.instructions])] if self.instructions else []
         if isinstance(self.input, str):
             entries.append(Message("user", [self.input]))
         else:
             entries += (
-                e for i, item in enumerate(self.input or ()) for e in _entries(item, f"input[{i}]")
+                e
+                for i, item in enumerate(self.input or ())
+                for e in _entries(item, f"input[{i}]", hosted)
             )
         if not entries:
             raise bad_field("input", "this field is required, and must not be empty.")
-        return self.build(
+        conversation = self.build(
             entries,
             format=openai.response_format(self.text.format if self.text else None, "text.format"),
             effort=self.reasoning.effort if self.reasoning else None,
@@ -118,3 +128,4 @@ class ResponsesRequest(openai.Request, kw_only=True):
             logprobs=bool(self.top_logprobs)
             or "message.output_text.logprobs" in (self.include or ()),
         )
+        return replace(conversation, hosting=hosted.hosting(self.tools or (), self.max_tool_calls))

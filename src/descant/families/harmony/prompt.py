@@ -6,8 +6,9 @@ reference library both keep stale reasoning. There is no date in it, so it never
 
 import json
 
-from descant.families.chat import Chat, Turn, joined
+from descant.families.chat import Chat, Exchange, Turn, joined
 from descant.families.harmony import typescript
+from descant.families.harmony.syntax import PYTHON_HEADERS
 
 _IDENTITY = "You are ChatGPT, a large language model trained by OpenAI."
 _CHANNELS = (
@@ -26,14 +27,15 @@ def _system(chat: Chat) -> str:
     return joined(
         f"{chat.options.get('model_identity') or _IDENTITY}\nKnowledge cutoff: 2024-06",
         f"Reasoning: {_EFFORTS.get(effort, effort)}",
-        _CHANNELS + _CALLS * bool(chat.tools),
+        *(f"# Tools\n\n## python\n\n{tool.description}" for tool in chat.tools if tool.runs_code),
+        _CHANNELS + _CALLS * any(not tool.runs_code for tool in chat.tools),
     )
 
 
 def _developer(chat: Chat) -> str:
     sections = [chat.system and f"# Instructions\n\n{chat.system}"]
-    if chat.tools:
-        sections += ["# Tools", typescript.namespace(chat.tools)]
+    if functions := [tool for tool in chat.tools if not tool.runs_code]:
+        sections += ["# Tools", typescript.namespace(functions)]
     if format := chat.format:
         schema = json.dumps(
             format.schema or {"type": "object"}, ensure_ascii=False, separators=(",", ":")
@@ -41,6 +43,19 @@ def _developer(chat: Chat) -> str:
         sections += ["# Response Formats", f"## {format.name}"]
         sections.append(typescript.comment(format.description) + schema)
     return joined(*sections)
+
+
+def _exchange(call: Exchange) -> tuple[str, str]:
+    recipient, body = f"functions.{call.name}", call.arguments
+    header = f"<|channel|>commentary to={recipient} <|constrain|>json"
+    if call.runs_code:
+        recipient, body = "python", str(call.values.get("code", ""))
+        header = call.header or PYTHON_HEADERS[0]
+    channel = "analysis" if "<|channel|>analysis" in header else "commentary"
+    return (
+        _message(f"assistant{header}", body, "<|call|>"),
+        _message(f"{recipient} to=assistant<|channel|>{channel}", call.result),
+    )
 
 
 def _assistant(turn: Turn, *, final: bool, with_reasoning: bool) -> list[str]:
@@ -51,14 +66,9 @@ def _assistant(turn: Turn, *, final: bool, with_reasoning: bool) -> list[str]:
         messages.append(
             _message(f"assistant<|channel|>{'final' if final else 'commentary'}", turn.text)
         )
-    for call in turn.calls:
-        header = f"assistant<|channel|>commentary to=functions.{call.name} <|constrain|>json"
-        messages.append(_message(header, call.arguments, "<|call|>"))
-    for call in turn.calls:
-        messages.append(
-            _message(f"functions.{call.name} to=assistant<|channel|>commentary", call.result)
-        )
-    return messages
+    # Code is run in the course of reasoning, and is forgotten with it.
+    pairs = [_exchange(call) for call in turn.calls if with_reasoning or not call.runs_code]
+    return [*messages, *(call for call, _ in pairs), *(result for _, result in pairs)]
 
 
 def write(chat: Chat, template: str) -> str:

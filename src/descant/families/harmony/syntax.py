@@ -10,13 +10,21 @@ from descant.conversation import Tool
 from descant.events import Kind
 from descant.families.scanners import json_values
 from descant.families.scanners.output import Output
-from descant.families.scanners.reader import END, Malformed, Markers, Reader, Scan
+from descant.families.scanners.reader import END, Emit, Malformed, Markers, Reader, Scan
 from descant.grammar.demand import Demand
 from descant.grammar.gbnf import choice, literal, optional, repeated, sequence
 
 START, CHANNEL, CONSTRAIN, MESSAGE = "<|start|>", "<|channel|>", "<|constrain|>", "<|message|>"
 ENDS = ("<|end|>", "<|call|>", "<|return|>")
 MARKERS = (START, CHANNEL, CONSTRAIN, MESSAGE, *ENDS)
+
+PYTHON_HEADERS = [
+    start + content_type
+    for channel in ("analysis", "commentary")
+    for start in (f"{CHANNEL}{channel} to=python", f" to=python{CHANNEL}{channel}")
+    for content_type in (" code", "", f" {CONSTRAIN}code", f"{CONSTRAIN}code")
+]
+"""The ways of addressing the built-in interpreter, the usual one first."""
 
 _HEADER_STARTS = (*MARKERS, "to=", "assistant<|", "assistant to=")
 _HEADER_ENDS = Markers(MESSAGE, START, "{", *ENDS)
@@ -82,12 +90,33 @@ class _Turn:
                 yield from self._body()
                 return
         name = match[1] if (match := _RECIPIENT.search(header)) else ""
-        if name.removeprefix("functions.") in self.out.tools:
-            name = name.removeprefix("functions.")
-        if name in self.out.tools and marker in (MESSAGE, "{"):
-            yield from self._call(name)
-        else:
+        tool = self._addressee(name) if marker in (MESSAGE, "{") else None
+        if tool is None:
             yield from self._body()
+        elif tool.runs_code and not (yield from reader.sees('{"code"')):
+            yield from self._code(tool.name, header)
+        else:
+            yield from self._call(tool.name)
+
+    def _addressee(self, recipient: str) -> Tool | None:
+        """`functions.python` is the built-in too, unless the client has a function of that name."""
+        tools = self.out.tools
+        builtin = next((tool for tool in tools.values() if tool.runs_code), None)
+        if builtin and recipient == "python":
+            return builtin
+        return tools.get(recipient.removeprefix("functions.")) or tools.get(recipient)
+
+    def _code(self, name: str, header: str) -> Scan[None]:
+        """The built-in takes bare code, which becomes arguments like those of any other call."""
+        out = self.out
+        header = header.removeprefix("assistant").lstrip()
+        out.open_call(name, next((h for h in PYTHON_HEADERS if h.lstrip() == header), ""))
+        out.arguments('{"code":"')
+        ended = yield from self._body(lambda text: out.arguments(json_values.escaped(text)))
+        if ended or not self.reader.cut:
+            out.arguments('"')
+            out.close_call()
+            self.reader.kept()
 
     def _call(self, name: str) -> Scan[None]:
         reader, out = self.reader, self.out
@@ -115,19 +144,20 @@ class _Turn:
                 return True
         return not (yield from self.reader.peek()) and not self.reader.cut
 
-    def _body(self) -> Scan[None]:
-        """A marker that is spelled out in a sentence does not end the message."""
-        reader = self.reader
-        while marker := (yield from reader.until(_BODY_ENDS, self._write)):
+    def _body(self, code: Emit | None = None) -> Scan[bool]:
+        """Whether a marker ended it. One that is spelled out in a sentence does not."""
+        reader, write = self.reader, code or self._write
+        while marker := (yield from reader.until(_BODY_ENDS, write)):
             if (yield from reader.ahead(_NEW_HEADER if marker == CHANNEL else _REAL)) or (
                 reader.cut and not reader.text[reader.pos + len(marker) :].strip()
             ):
                 reader.pos += len(marker) * (marker in ENDS)
-                if self.kind == "reasoning":
+                if self.kind == "reasoning" and not code:
                     self.out.close()
-                return
+                return True
             reader.pos += len(marker)
-            self._write(marker)
+            write(marker)
+        return False
 
     def _write(self, text: str) -> None:
         """Messages of one kind are one text to a client, with a line break between them."""
@@ -158,6 +188,8 @@ class Harmony:
             return sequence(literal(CHANNEL + channel + MESSAGE), text, onward)
 
         def one(tool: Tool) -> str:
+            if tool.runs_code:
+                return sequence(choice(map(literal, PYTHON_HEADERS)), literal(MESSAGE), text)
             to = f" to=functions.{tool.name}"
             headers = [
                 f"{CHANNEL}commentary{to}",

@@ -17,7 +17,7 @@ class Output:
         """Takes back, as text, a part of a list of calls."""
         self._reader = reader
         self._json: list[str] = []
-        self._opening = ""
+        self._opening: Start | None = None
 
     def take(self) -> list[ItemEvent]:
         """The events since the last time."""
@@ -37,18 +37,18 @@ class Output:
             self._events.append(Start(kind))
         self._events.append(Delta(text, offset))
 
-    def open_call(self, name: str) -> None:
+    def open_call(self, name: str, header: str = "") -> None:
         """It shows with its first argument text: clients take a call that has none for `{}`."""
         if name not in self.tools:
             raise Malformed
-        self._opening = name
+        self._opening = Start("call", name, header)
 
     def arguments(self, json: str) -> None:
         if self._opening:
             self.close()
             self._open = "call"
-            self._events.append(Start("call", self._opening))
-            self._opening = ""
+            self._events.append(self._opening)
+            self._opening = None
         self._json.append(json)
 
     def close_call(self) -> None:
@@ -60,7 +60,7 @@ class Output:
 
     def abandon_call(self) -> str:
         """After `Malformed`: the text that was no call, unless a limit merely cut it off."""
-        self._opening = ""
+        self._opening = None
         if self._open == "call":
             self.close("incomplete")
         reader = self._reader

@@ -1,0 +1,55 @@
+"""Server-side tools in a response: their items, and the names of their events."""
+
+from collections.abc import Iterator
+
+from descant.accumulator import Item, Outcome
+from descant.api.openai import Object
+from descant.conversation import Hosted, Hosting
+from descant.families.scanners.code import code_of
+
+TYPES = {
+    "code": "code_interpreter_call",
+    "mcp_call": "mcp_call",
+    "mcp_list": "mcp_list_tools",
+    "mcp_approval": "mcp_approval_request",
+}
+
+
+def tools(hosting: Hosting) -> Iterator[Object]:
+    """With neither headers nor URLs, which can hold secrets."""
+    if interpreter := hosting.interpreter:
+        yield {"type": "code_interpreter", "container": interpreter.container or {"type": "auto"}}
+    for server in hosting.mcp:
+        yield {"type": "mcp", "server_label": server.label}
+
+
+def selector(pattern: Hosted) -> Object:
+    if pattern.kind == "code":
+        return {"type": "code_interpreter"}
+    return {"type": "mcp", "server_label": pattern.place, "name": pattern.name or None}
+
+
+def item(item: Item, hosted: Hosted, *, with_outputs: bool) -> Object:
+    outcome = item.outcome or Outcome()
+    head = {"type": TYPES[hosted.kind], "id": item.id}
+    if hosted.kind == "code":
+        outputs = [{"type": "logs", "logs": outcome.text}]
+        outputs += [{"type": "image", "url": url} for url in outcome.images]
+        return head | {
+            "status": item.status,
+            "container_id": hosted.place,
+            "code": code_of(item.text),
+            "outputs": outputs if with_outputs and item.outcome else None,
+        }
+    head["server_label"] = hosted.place
+    if hosted.kind == "mcp_list":
+        return head | {"tools": outcome.tools}
+    head |= {"name": hosted.name, "arguments": item.text}
+    if hosted.kind == "mcp_approval":
+        return head
+    return head | {
+        "status": "failed" if outcome.error else item.status,
+        "output": outcome.text if item.outcome and not outcome.error else None,
+        "error": outcome.error,
+        "approval_request_id": item.approval_id,
+    }

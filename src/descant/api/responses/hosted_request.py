@@ -1,0 +1,207 @@
+"""The parts of a Responses request that concern server-side tools."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from descant import jsontext
+from descant.api.openai import Object
+from descant.api.wire import convert
+from descant.conversation import (
+    Call,
+    Entry,
+    Hosted,
+    Hosting,
+    InterpreterRequest,
+    McpFilter,
+    McpRequest,
+    Result,
+)
+from descant.errors import bad_field
+
+TOOL_TYPES = ("code_interpreter", "mcp")
+ITEM_TYPES = (
+    *("code_interpreter_call", "mcp_call", "mcp_list_tools"),
+    *("mcp_approval_request", "mcp_approval_response"),
+)
+_NONE = McpFilter(names=())
+_Name = Annotated[str, msgspec.Meta(min_length=1)]
+_HeaderName = Annotated[str, msgspec.Meta(pattern=r"^[0-9A-Za-z_-]+\Z")]
+_HeaderValue = Annotated[str, msgspec.Meta(pattern=r"^[ -~]*\Z")]
+
+
+class _Auto(msgspec.Struct):
+    type: Literal["auto"] = "auto"
+    file_ids: list[str] | None = None
+    network_policy: Object | None = None
+
+
+class _Interpreter(msgspec.Struct):
+    container: _Name | _Auto | None = None
+
+
+class _Filter(msgspec.Struct):
+    tool_names: list[str] | None = None
+    read_only: bool | None = None
+
+
+class _Approvals(msgspec.Struct):
+    always: _Filter | None = None
+    never: _Filter | None = None
+
+
+class _Mcp(msgspec.Struct):
+    server_label: _Name
+    server_url: str | None = None
+    connector_id: str | None = None
+    authorization: _HeaderValue | None = None
+    headers: dict[_HeaderName, _HeaderValue] | None = None
+    allowed_tools: list[str] | _Filter | None = None
+    require_approval: Literal["always", "never"] | _Approvals | None = None
+
+
+class _CellOutput(msgspec.Struct):
+    logs: str = "[image omitted]"
+
+
+class _Cell(msgspec.Struct):
+    id: str = ""
+    container_id: str = ""
+    code: str | None = None
+    outputs: list[_CellOutput] | None = None
+
+
+class _McpCall(msgspec.Struct):
+    server_label: str
+    name: str
+    id: str = ""
+    arguments: str = "{}"
+    output: str | None = None
+    error: Any = None
+    approval_request_id: str | None = None
+
+
+class _Listing(msgspec.Struct):
+    server_label: str
+
+
+class _Verdict(msgspec.Struct):
+    approval_request_id: str
+    approve: bool
+    reason: str | None = None
+
+
+def _filter(spec: _Filter | None) -> McpFilter:
+    return (
+        _NONE if spec is None or spec == _Filter() else McpFilter(spec.tool_names, spec.read_only)
+    )
+
+
+def _interpreter(tool: Object, param: str) -> InterpreterRequest:
+    container = convert(tool, _Interpreter, param).container or _Auto()
+    if isinstance(container, str):
+        return InterpreterRequest(param, None if container == "auto" else container)
+    if container.file_ids:
+        raise bad_field(f"{param}.container.file_ids", "this server stores no files.")
+    if (container.network_policy or {}).get("type", "disabled") != "disabled":
+        raise bad_field(f"{param}.container.network_policy", "the sandbox has no network.")
+    return InterpreterRequest(param, None)
+
+
+class HostedReader:
+    """Reads the history's items first, and then the tools."""
+
+    def __init__(self) -> None:
+        self._listed: set[str] = set()
+        self._asked: set[str] = set()
+        self._approved: set[str] = set()
+        self._settled: set[str] = set()
+
+    def entries(self, item: Object, param: str) -> Iterator[Entry]:
+        kind = item["type"]
+        if kind == "code_interpreter_call":
+            cell = convert(item, _Cell, param)
+            arguments = jsontext.dumps({"code": cell.code or ""})
+            yield Call(cell.id, "python", arguments, Hosted("code", cell.container_id))
+            yield Result(cell.id, [o.logs for o in cell.outputs or ()] or ["(no output was kept)"])
+        elif kind == "mcp_list_tools":
+            self._listed.add(convert(item, _Listing, param).server_label)
+        elif kind == "mcp_approval_response":
+            yield from self._verdict(convert(item, _Verdict, param), param)
+        else:
+            yield from self._call(convert(item, _McpCall, param), asks=kind != "mcp_call")
+
+    def _verdict(self, verdict: _Verdict, param: str) -> Iterator[Entry]:
+        if (call_id := verdict.approval_request_id) not in self._asked:
+            problem = f"no `mcp_approval_request` before it in `input` has the id {call_id!r}."
+            raise bad_field(f"{param}.approval_request_id", problem)
+        if verdict.approve:
+            self._approved.add(call_id)
+        else:
+            self._settled.add(call_id)
+            yield Result(
+                call_id, [f"The user did not approve this call. {verdict.reason or ''}".strip()]
+            )
+
+    def _call(self, call: _McpCall, *, asks: bool) -> Iterator[Entry]:
+        call_id = call.id
+        if call.approval_request_id in self._asked:
+            call_id = call.approval_request_id or ""
+            self._settled.add(call_id)
+        elif call_id not in self._asked:
+            yield Call(
+                call_id, call.name, call.arguments, Hosted("mcp_call", call.server_label, call.name)
+            )
+        if asks:
+            self._asked.add(call_id)
+        else:
+            self._settled.add(call_id)
+            yield Result(
+                call_id, [call.output or "" if call.error is None else _failure(call.error)]
+            )
+
+    def hosting(self, tools: Sequence[Object], max_calls: int | None) -> Hosting:
+        interpreter, servers = None, dict[str, McpRequest]()
+        for index, tool in enumerate(tools):
+            kind, param = str(tool.get("type")).lower(), f"tools[{index}]"
+            if kind == "code_interpreter":
+                if interpreter:
+                    raise bad_field(param, "a request can have only one code interpreter.")
+                interpreter = _interpreter(tool, param)
+            elif kind == "mcp":
+                server = self._mcp(convert(tool, _Mcp, param), param)
+                if servers.setdefault(server.label, server) is not server:
+                    raise bad_field(
+                        f"{param}.server_label", f"two servers are labelled {server.label!r}."
+                    )
+        approved = frozenset(self._approved - self._settled)
+        return Hosting(interpreter, list(servers.values()), approved, max_calls)
+
+    def _mcp(self, spec: _Mcp, param: str) -> McpRequest:
+        if spec.connector_id:
+            raise bad_field(f"{param}.connector_id", f"this server has no {spec.connector_id}.")
+        headers = {"Authorization": f"Bearer {spec.authorization}"} if spec.authorization else {}
+        allowed = spec.allowed_tools
+        allowed = allowed if isinstance(allowed, _Filter) else _Filter(allowed)
+        always, never = _NONE, McpFilter() if spec.require_approval == "never" else _NONE
+        if isinstance(rules := spec.require_approval, _Approvals):
+            always, never = _filter(rules.always), _filter(rules.never)
+        return McpRequest(
+            param,
+            spec.server_label,
+            spec.server_url,
+            headers | (spec.headers or {}),
+            McpFilter(allowed.tool_names, allowed.read_only),
+            always,
+            never,
+            listed=spec.server_label in self._listed,
+        )
+
+
+def _failure(error: Any) -> str:
+    """In the words that the model was told at the time."""
+    match error:
+        case {"message": str(text)} | {"content": [{"text": str(text)}]} | str(text):
+            return f"The tool failed: {text}"
+    return f"The tool failed: {jsontext.dumps(error)}"

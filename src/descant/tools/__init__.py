@@ -1,0 +1,1 @@
+"""Tools that the server runs: the code interpreter, and those of MCP servers."""

@@ -1,0 +1,1 @@
+"""The code interpreter: a notebook in a sandbox."""

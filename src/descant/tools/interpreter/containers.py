@@ -1,0 +1,140 @@
+"""Containers: notebooks that outlast a request, and share a capped number of sandboxes."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from descant.accumulator import Outcome, new_id
+from descant.conversation import Call, InterpreterRequest
+from descant.errors import RequestError
+from descant.families.scanners.code import code_of
+from descant.tools.interpreter.runtimes import MIB, Runtime
+from descant.tools.interpreter.sandbox import Cell, Sandbox
+
+IDLE_SECONDS = 20 * 60.0
+
+_LOST = "Python was restarted, so all earlier variables, imports and files are lost."
+_SILENT = "The code ran and printed nothing."
+
+
+@dataclass(eq=False)
+class Container:
+    id: str = field(default_factory=lambda: new_id("cntr"))
+    lost: bool = False
+    """Whether the model believes in state that is gone."""
+    cells: dict[str, tuple[Call, str]] = field(default_factory=dict)
+    """Each call and its result, since a client replays outputs only if it asked for them."""
+    users: int = 0
+    busy: asyncio.Lock = field(default_factory=asyncio.Lock)
+    expiry: asyncio.TimerHandle | None = None
+
+
+class Containers:
+    def __init__(self, runtime: Runtime, max_sandboxes: int) -> None:
+        self.runtime = runtime
+        self._max_sandboxes = max_sandboxes
+        self._containers: dict[str, Container] = {}
+        self._sandboxes: dict[Container, Sandbox] = {}  # the longest unused first
+        self._starting = asyncio.Lock()
+        self._freed = asyncio.Event()
+
+    def find(self, container_id: str) -> Container | None:
+        return self._containers.get(container_id)
+
+    @contextmanager
+    def use(self, request: InterpreterRequest, earlier: str | None) -> Iterator[Container]:
+        """An automatic container is the `earlier` one of this conversation, while that lasts."""
+        container = self.find(request.container or earlier or "")
+        if container is None and request.container is not None:
+            message = f"The container {request.container!r} is unknown, or has expired."
+            param = f"{request.param}.container"
+            raise RequestError(message, param=param, code="container_not_found", status=404)
+        container = container or Container(lost=earlier is not None)
+        self._containers[container.id] = container
+        container.users += 1
+        if container.expiry:
+            container.expiry.cancel()
+        try:
+            yield container
+        except asyncio.CancelledError:
+            if container.users == 1:
+                self._stop(container)
+            raise
+        finally:
+            container.users -= 1
+            if not container.users:
+                idle = IDLE_SECONDS if container.cells else 0
+                container.expiry = asyncio.get_running_loop().call_later(
+                    idle, self._expire, container
+                )
+                self._freed.set()
+
+    async def run(self, container: Container, call: Call) -> Outcome:
+        code, images = code_of(call.arguments), []
+        if not code.strip():
+            text = "There was no code to run: it must be a string, in the argument `code`."
+        elif cell := await self._execute(container, code):
+            images = [f"data:image/png;base64,{image}" for image in cell.images]
+            text = self._told(container, cell)
+        else:
+            text = "The code was not run: every sandbox of this server is busy."
+        container.cells[call.call_id] = (call, text)
+        return Outcome(text, images)
+
+    async def _execute(self, container: Container, code: str) -> Cell | None:
+        async with container.busy:
+            try:
+                sandbox = self._sandboxes.pop(container, None) or await self._start(container)
+            except TimeoutError:
+                return None
+            self._sandboxes[container] = sandbox
+            try:
+                return await sandbox.run(code)
+            finally:
+                if not sandbox.alive:
+                    self._stop(container)
+
+    async def _start(self, container: Container) -> Sandbox:
+        """At the cap, an idle container gives its sandbox up; if none is idle, this waits."""
+        async with asyncio.timeout(self.runtime.limits.seconds), self._starting:
+            while len(self._sandboxes) >= self._max_sandboxes:
+                if idle := next((other for other in self._sandboxes if not other.users), None):
+                    self._stop(idle)
+                else:
+                    self._freed.clear()
+                    await self._freed.wait()
+            return await Sandbox.start(self.runtime)
+
+    def _told(self, container: Container, cell: Cell) -> str:
+        limits = self.runtime.limits
+        faults = {
+            "time": f"The code was stopped at the time limit of {limits.seconds:g} seconds.",
+            "memory": f"The code ran out of memory: the limit is {limits.memory // MIB} MiB.",
+            "exit": "The code called exit(), which ended it.",
+            "flood": "The code was killed for printing too much.",
+            "crash": "Python crashed, or was made to exit.",
+        }
+        alive = container in self._sandboxes
+        lines = [cell.output.rstrip("\n"), faults.get(cell.fault or "")]
+        if cell.images:
+            lines.append(f"[{len(cell.images)} figure(s) went to the user]")
+        lines = list(filter(None, lines)) or [_SILENT]
+        if container.lost:
+            lines.insert(0 if alive else len(lines), _LOST)
+        container.lost = False
+        return "\n".join(filter(None, lines))
+
+    def _stop(self, container: Container) -> None:
+        if sandbox := self._sandboxes.pop(container, None):
+            sandbox.kill()
+            container.lost = True
+            self._freed.set()
+
+    def _expire(self, container: Container) -> None:
+        self._stop(container)
+        self._containers.pop(container.id, None)
+
+    def close(self) -> None:
+        for container in list(self._containers.values()):
+            self._expire(container)

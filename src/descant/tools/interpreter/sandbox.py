@@ -1,0 +1,119 @@
+"""One running sandbox. Nothing that comes out of it is trusted."""
+
+import asyncio
+import os
+import secrets
+import signal
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from descant.tools.interpreter.runtimes import MIB, Limits, Runtime
+
+_GRACE = 2.0  # seconds for which a kernel may take to stop a cell by itself
+
+
+class _Reply(msgspec.Struct):
+    fault: str | None = None
+    lost: bool = False
+    images: list[str] = []
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    output: str
+    fault: str | None
+    """One of `time`, `memory`, `exit`, `flood` and `crash`."""
+    images: list[str]
+    """PNG files, in base64."""
+
+
+class _Flood(Exception):
+    pass
+
+
+def _shortened(output: bytes, limits: Limits) -> str:
+    head, tail = limits.shown * 3 // 4, limits.shown // 4
+    if (excess := len(output) - head - tail) > 0:
+        output = b"%b\n[%d bytes of output are left out]\n%b" % (
+            output[:head],
+            excess,
+            output[-tail:],
+        )
+    return output.decode(errors="replace")
+
+
+class Sandbox:
+    def __init__(self, runtime: Runtime, process: asyncio.subprocess.Process) -> None:
+        self.alive = True
+        self._runtime = runtime
+        self._process = process
+
+    @classmethod
+    async def start(cls, runtime: Runtime) -> "Sandbox":
+        process = await asyncio.create_subprocess_exec(
+            *runtime.command,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+            env={},
+            start_new_session=True,  # with no terminal to type into, and as one group to signal
+            limit=MIB,
+        )
+        return cls(runtime, process)
+
+    async def run(self, code: str) -> Cell:
+        """Afterwards the sandbox is either ready for another cell, or no longer `alive`."""
+        limits, received = self._runtime.limits, bytearray()
+        reply = _Reply("crash", lost=True)
+        self._signal(signal.SIGCONT)
+        try:
+            async with asyncio.timeout(limits.seconds + _GRACE):
+                reply = await self._exchange(code, received)
+        except TimeoutError:
+            reply.fault = "time"
+        except _Flood:
+            reply.fault = "flood"
+        except (EOFError, ConnectionError, msgspec.DecodeError, UnicodeError):
+            pass
+        finally:
+            if reply.lost:
+                self.kill()
+        if self._runtime.freezes:
+            self._signal(signal.SIGSTOP)
+        return Cell(_shortened(bytes(received), limits), reply.fault, reply.images)
+
+    async def _exchange(self, code: str, received: bytearray) -> _Reply:
+        """Leaves the cell's output in `received`, even if it fails."""
+        stdin, stdout = self._process.stdin, self._process.stdout
+        assert stdin and stdout
+        token = secrets.token_hex(16)
+        stdin.write(msgspec.json.encode({"code": code, "token": token}) + b"\n")
+
+        async def read_past(mark: bytes, start: int) -> int:
+            while (at := received.find(mark, start)) < 0:
+                start = max(start, len(received) - len(mark))
+                if len(received) > self._runtime.limits.flood:
+                    raise _Flood
+                if not (data := await stdout.read(MIB)):
+                    raise EOFError
+                received.extend(data)
+            return at
+
+        at = await read_past(token.encode(), 0)
+        try:
+            end = await read_past(b"\n", at)
+            return msgspec.json.decode(received[at + len(token) : end], type=_Reply)
+        finally:
+            del received[at:]
+
+    def _signal(self, number: int) -> None:
+        if self.alive and self._process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, number)
+
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+        self.alive = False
+        self._process._transport.close()  # type: ignore[attr-defined]  # or unread pipes stay open

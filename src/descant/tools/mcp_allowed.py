@@ -1,0 +1,70 @@
+"""The MCP servers that the operator has allowed. No other is ever reached."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from yarl import URL
+
+from descant.conversation import McpRequest
+from descant.errors import RequestError, StartupError
+
+
+class McpServer(msgspec.Struct):
+    """Has either a `url` or a `command`."""
+
+    url: str | None = None
+    headers: dict[str, str] = {}
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] | None = None
+    cwd: str | None = None
+
+
+class _Config(msgspec.Struct, rename="camel"):
+    mcp_servers: dict[str, McpServer]
+
+
+def _normal(url: str) -> str | None:
+    try:
+        parsed = URL(url.strip())
+    except ValueError:
+        return None
+    return str(parsed).rstrip("/") if parsed.scheme in ("http", "https") and parsed.host else None
+
+
+def _read(path: Path) -> dict[str, McpServer]:
+    try:
+        return msgspec.json.decode(path.read_text("utf-8-sig"), type=_Config).mcp_servers
+    except (OSError, UnicodeError, msgspec.DecodeError) as error:
+        raise StartupError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+
+
+class AllowedServers:
+    def __init__(self, urls: Sequence[str] = (), config: Path | None = None) -> None:
+        self._by_label = _read(config) if config else {}
+        for label, server in self._by_label.items():
+            if (server.url is None) == (server.command is None):
+                raise StartupError(f"{config}: the server {label!r} needs a `url` or a `command`")
+        self._by_url = {}
+        for server in [*(McpServer(url) for url in urls), *self._by_label.values()]:
+            if server.url is not None:
+                if (url := _normal(server.url)) is None:
+                    raise StartupError(f"the MCP server {server.url!r} is not an http or https URL")
+                self._by_url[url] = server
+
+    def find(self, request: McpRequest) -> McpServer:
+        """The connection goes to the operator's spelling of a URL, never to the client's."""
+        if request.url is None:
+            server, field = self._by_label.get(request.label), "server_label"
+        else:
+            server, field = self._by_url.get(_normal(request.url) or ""), "server_url"
+        if server is None:
+            raise RequestError(
+                f"The MCP server {request.label!r}{f' at {request.url}' if request.url else ''} is "
+                "not allowed. The operator can allow it with --allow-mcp or --mcp-config.",
+                param=f"{request.param}.{field}",
+                code="mcp_server_not_allowed",
+                status=403,
+            )
+        return server

@@ -1,0 +1,122 @@
+"""One request's connection to an MCP server. The SDK's exceptions end here."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import httpx2
+import mcp
+from mcp.client.streamable_http import streamable_http_client
+
+from descant import jsontext
+from descant.accumulator import Outcome
+from descant.conversation import McpRequest
+from descant.errors import RequestError
+from descant.tools.mcp_allowed import McpServer
+
+SECONDS = 60.0
+"""For connecting and listing, and for each call."""
+_MAX_TOOLS = 1000
+_UNREACHABLE = -32000  # JSON-RPC leaves this code to implementations
+_closing: set[asyncio.Task[None]] = set()
+
+
+async def _refuse_redirect(response: httpx2.Response) -> None:
+    """The SDK would follow one within the same host, to a path that nobody allowed."""
+    if response.has_redirect_location:
+        raise ConnectionError("it answered with a redirect, which is not followed")
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, TimeoutError):
+        return f"it did not answer within {SECONDS:g} seconds"
+    return str(error) or type(error).__name__
+
+
+def _text(result: mcp.types.CallToolResult) -> str:
+    def of(block: Any) -> str:
+        text = getattr(getattr(block, "resource", block), "text", None) or getattr(
+            block, "uri", None
+        )
+        return (
+            f"[{block.type} omitted]" if text is None and block.type != "text" else str(text or "")
+        )
+
+    if not result.content and result.structured_content is not None:
+        return jsontext.dumps(result.structured_content)
+    return "\n".join(map(of, result.content))
+
+
+class Connection:
+    def __init__(self, client: mcp.Client, tools: list[mcp.types.Tool]) -> None:
+        self.tools = tools
+        self._client = client
+
+    async def call(self, name: str, arguments: str) -> Outcome:
+        try:
+            async with asyncio.timeout(SECONDS):
+                result = await self._client.call_tool(name, jsontext.loads(arguments))
+        except Exception as error:
+            code = error.code if isinstance(error, mcp.MCPError) else _UNREACHABLE
+            fault = {"type": "mcp_protocol_error", "code": code, "message": _cause(error)}
+            return Outcome(f"The tool failed: {fault['message']}", error=fault)
+        if not result.is_error:
+            return Outcome(_text(result))
+        content = [{"type": "text", "text": _text(result)}]
+        fault = {"type": "mcp_tool_execution_error", "content": content}
+        return Outcome(f"The tool failed: {_text(result)}", error=fault)
+
+
+async def _hold(server: McpServer, request: McpRequest, ready: asyncio.Future[Connection]) -> None:
+    """A task of its own, since the SDK cancels whichever task opened a transport that fails."""
+    try:
+        async with AsyncExitStack() as stack:
+            target: Any
+            if server.url is None:
+                assert server.command is not None
+                target = mcp.StdioServerParameters(
+                    command=server.command, args=server.args, env=server.env, cwd=server.cwd
+                )
+            else:
+                headers = httpx2.Headers(dict(request.headers))
+                headers.pop("Host", None)  # which could reach another server at the same address
+                headers.update(server.headers)
+                hooks = {"response": [_refuse_redirect]}
+                http = httpx2.AsyncClient(headers=headers, timeout=None, event_hooks=hooks)
+                await stack.enter_async_context(http)
+                target = streamable_http_client(server.url, http_client=http)
+            client = await stack.enter_async_context(mcp.Client(target))
+            page = await client.list_tools()
+            tools = list(page.tools)
+            while page.next_cursor and len(tools) <= _MAX_TOOLS:
+                page = await client.list_tools(cursor=page.next_cursor)
+                tools += page.tools
+            if len(tools) > _MAX_TOOLS:
+                raise ConnectionError(f"it has over {_MAX_TOOLS} tools")
+            ready.set_result(Connection(client, tools))
+            await asyncio.Event().wait()
+    except Exception as error:
+        if not ready.done():
+            ready.set_exception(error)
+
+
+@asynccontextmanager
+async def connect(server: McpServer, request: McpRequest) -> AsyncIterator[Connection]:
+    ready: asyncio.Future[Connection] = asyncio.get_running_loop().create_future()
+    task = asyncio.create_task(_hold(server, request, ready))
+    try:
+        try:
+            connection = await asyncio.wait_for(ready, SECONDS)
+        except Exception as error:
+            message = (
+                f"The tools of the MCP server {request.label!r} cannot be listed: {_cause(error)}"
+            )
+            raise RequestError(message, param=request.param, code="mcp_error", status=424) from None
+        yield connection
+    finally:
+        task.cancel()
+        _closing.add(task)
+        task.add_done_callback(_closing.discard)
