@@ -19,9 +19,10 @@ from descant.tools.mcp_allowed import AllowedServers
 if TYPE_CHECKING:
     from descant.tools.mcp_client import Connection
 
+_SOURCE = "Python source. Write a power as a**b, never a^b."  # or small models copy the user's ^
 _CODE = {
     "type": "object",
-    "properties": {"code": {"type": "string", "description": "The Python code to run"}},
+    "properties": {"code": {"type": "string", "description": _SOURCE}},
     "required": ["code"],
 }
 

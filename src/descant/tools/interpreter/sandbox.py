@@ -116,4 +116,5 @@ class Sandbox:
     def kill(self) -> None:
         self._signal(signal.SIGKILL)
         self.alive = False
-        self._process._transport.close()  # type: ignore[attr-defined]  # or unread pipes stay open
+        for fd in (0, 1):  # an output pipe that is full would never be seen to end
+            self._process._transport.get_pipe_transport(fd).close()  # type: ignore[attr-defined]
