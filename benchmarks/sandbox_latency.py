@@ -73,9 +73,8 @@ async def main():
     )
     plain_cold, plain_warm = medians["Plain Python"]
     for name, (cold, warm) in medians.items():
-        print(
-            f"| {name} | {cold:.0f} | {cold / plain_cold:.1f} | {warm:.2f} | {warm / plain_warm:.1f} |"
-        )
+        start = f"{cold:.0f} | {cold / plain_cold:.1f}"
+        print(f"| {name} | {start} | {warm:.2f} | {warm / plain_warm:.1f} |")
 
 
 if __name__ == "__main__":

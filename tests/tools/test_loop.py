@@ -12,7 +12,8 @@ CELLS = {
     "harmony": "<|channel|>analysis to=python code<|message|>%s<|call|>",
     "hermes": cell("%s") + "<|im_end|>",
     "smollm2": '<tool_call>[{"name": "python", "arguments": {"code": "%s"}}]</tool_call><|im_end|>',
-    "qwen3_coder": "<tool_call>\n<function=python>\n<parameter=code>\n%s\n</parameter>\n</function>\n</tool_call><|im_end|>",
+    "qwen3_coder": "<tool_call>\n<function=python>\n<parameter=code>\n%s\n</parameter>\n"
+    "</function>\n</tool_call><|im_end|>",
     "gemma4_v5": '<|tool_call>call:python{code:<|"|>%s<|"|>}<tool_call|><|tool_response>',
 }
 
@@ -44,7 +45,8 @@ def test_gpt_oss_sees_its_result_at_the_first_try(leashed):
     said = encoding.encode(first, allowed_special="all")
     assert after[: len(before) + len(said)] == before + said
     assert encoding.decode(after[len(before) + len(said) :]) == (
-        "<|start|>python to=assistant<|channel|>analysis<|message|>565291922<|end|><|start|>assistant"
+        "<|start|>python to=assistant<|channel|>analysis<|message|>565291922<|end|>"
+        "<|start|>assistant"
     )
     assert "# Tools\n\n## python\n\nRuns " in encoding.decode(before)
     assert "functions" not in encoding.decode(before)

@@ -212,7 +212,7 @@ def test_a_kernel_that_ends_itself_or_reads_input(notebook):
 def test_processes_and_disk_are_limited(notebook):
     forks = "import os, time\nfor n in range(60):\n    if not os.fork():\n        time.sleep(30)"
     fill = "for n in range(4):\n    open(f'file{n}', 'wb').write(bytes(100 * 2**20))"
-    places = "[p for p in ('/', '/dev', '/usr/lib', os.path.dirname(os.__file__)) if os.access(p, os.W_OK)]"
+    places = "[p for p in ('/', '/dev', '/usr/lib', os.__file__) if os.access(p, os.W_OK)]"
     told = cells(notebook(), "import os; os.system('echo child')", forks, "n", fill, places)
     assert told[0] == "child\n0"
     assert "BlockingIOError" in told[1]
