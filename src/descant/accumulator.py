@@ -19,7 +19,7 @@ from descant.events import Delta, Event, Finish, Kind, Logprob, Start, Status, U
 
 log = logging.getLogger(__name__)
 
-Ending = Literal["stop", "tool_calls", "length", "error"]
+Ending = Literal["stop", "tool_calls", "length", "content_filter", "error"]
 
 _PREFIXES = {"reasoning": "rs", "message": "msg", "call": "fc"}
 _PREFIXES |= {"code": "ci", "mcp_call": "mcp", "mcp_approval": "mcpr", "mcp_list": "mcpl"}
@@ -114,6 +114,7 @@ class Accumulator:
         self._due: Status = "completed"
         """The status of the open item, should nothing more be said of it."""
         self._withheld: list[str] = []
+        self._call_ids: set[str] = set()
 
     def feed(self, events: Iterable[Event]) -> Item | None:
         """Stops at a whole call that is the server's to run, which stays open until `settle`.
@@ -164,7 +165,10 @@ class Accumulator:
             return
         round.checks.name(start.name)
         item_id = new_id(_PREFIXES[hosted.kind if hosted else "call"])
-        call_id = item_id if hosted else new_id("call")
+        call_id = item_id if hosted else start.call_id
+        if not call_id or call_id in self._call_ids:
+            call_id = new_id("call")
+        self._call_ids.add(call_id)
         self._open = Item("call", item_id, start.name, call_id, header=start.header, hosted=hosted)
         self._due = "incomplete"
         if not (self._hold_calls or (hosted and hosted.kind == "mcp_approval")):
@@ -236,11 +240,13 @@ class Accumulator:
 
     def _finish(self, finish: Finish) -> None:
         round = self.round
-        self.answer.usage = finish.usage + (self.answer.usage or Usage())
+        if finish.usage:
+            self.answer.usage = finish.usage + (self.answer.usage or Usage())
         calls = [item for item in round.items if item.kind == "call"]
-        # A broken call ends like a cut one: that is the one ending on which clients leave it alone.
-        if finish.reason == "length" or any(item.status != "completed" for item in calls):
-            round.ending = "length"
+        if finish.reason != "stop":
+            round.ending = finish.reason
+        elif any(item.status != "completed" for item in calls):
+            round.ending = "length"  # the one ending on which clients leave a broken call alone
         elif not round.calls:
             round.checks.answer("".join(i.text for i in round.items if i.kind == "message"))
             round.ending = "stop"

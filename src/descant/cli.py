@@ -1,5 +1,6 @@
 """The command line. It imports the server only when it is to run, so that `--help` is quick."""
 
+import json
 import logging
 from pathlib import Path
 from typing import Annotated
@@ -33,6 +34,13 @@ def serve(
         str | None, Option(metavar="URL", help="Use a running llama.cpp server, not MODEL.")
     ] = None,
     engine_key: Annotated[str | None, Option(metavar="KEY", help="That server's API key.")] = None,
+    upstream: Annotated[
+        str | None, Option(metavar="URL", help="Repair this Chat Completions server, not MODEL.")
+    ] = None,
+    upstream_key: Annotated[str | None, Option(metavar="KEY", help="Its API key.")] = None,
+    upstream_timeout: Annotated[
+        float, Option(min=0.1, help="Seconds for which it may stay silent.")
+    ] = _DEFAULTS.upstream_timeout,
     host: Annotated[str, Option(help="The address to listen on.")] = _DEFAULTS.host,
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = _DEFAULTS.port,
     family: Annotated[
@@ -85,6 +93,9 @@ def serve(
         model=model,
         engine=engine,
         engine_key=engine_key,
+        upstream=upstream,
+        upstream_key=upstream_key,
+        upstream_timeout=upstream_timeout,
         host=host,
         port=port,
         family=family,
@@ -113,6 +124,38 @@ def serve(
     except StartupError as error:
         typer.echo(f"descant: {error}", err=True)
         raise typer.Exit(1) from None
+
+
+@app.command()
+def check(
+    url: Annotated[str | None, Argument(help="A server's OpenAI base URL.")] = None,
+    model: Annotated[str | None, Option(help="By default, the first that it lists.")] = None,
+    api_key: Annotated[str | None, Option(metavar="KEY", help="Its API key.")] = None,
+    capture: Annotated[
+        Path | None, Option(metavar="FILE", help="Judge this saved stream, not a server.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Tell whether a server conforms. Exits 0 if so, 1 if not, and 2 if it cannot be checked."""
+    from rich.console import Console
+
+    from descant.check import report, runner
+
+    try:
+        if capture is not None and url is None:
+            record = runner.check_capture(capture)
+        elif url is not None and capture is None:
+            with Console(stderr=True).status("Connecting") as status:
+                record = runner.check_server(url, model, api_key, status.update)
+        else:
+            raise StartupError("give either a URL or --capture FILE")
+    except StartupError as error:
+        if as_json:
+            typer.echo(json.dumps({"conforms": None, "error": str(error)}))
+        typer.echo(f"descant: {error}", err=True)
+        raise typer.Exit(2) from None
+    typer.echo(json.dumps(report.as_json(record), indent=2) if as_json else report.as_text(record))
+    raise typer.Exit(0 if report.conforms(record) else 1)
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """A request, whichever API it came by. A `param` names the request's field, for errors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -16,6 +16,8 @@ class Attachment:
 
     kind: str
     param: str
+    chat_part: Mapping[str, Any]
+    """In the form of Chat Completions, for an upstream."""
 
 
 Part = str | Attachment
@@ -173,3 +175,6 @@ class Conversation:
     sampling: Sampling = Sampling()
     template_options: Mapping[str, Any] = field(default_factory=dict)
     hosting: Hosting = Hosting()
+    model: str | None = None
+    verbatim: Callable[[], dict[str, Any]] = dict
+    """Reads the request's fields that a Chat Completions upstream is to get just as they came."""

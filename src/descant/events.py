@@ -5,8 +5,7 @@ One item is open at a time: `Start`, any number of `Delta`, then `End`. One `Fin
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
-from operator import add
-from typing import Literal
+from typing import Any, Literal
 
 Kind = Literal["reasoning", "message", "call"]
 Status = Literal["completed", "incomplete"]
@@ -27,12 +26,17 @@ class Logprob(Candidate):
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """`None` is a count that the backend was not told."""
+
     prompt: int = 0
-    cached: int = 0
+    cached: int | None = None
     completion: int = 0
-    reasoning: int = 0
+    reasoning: int | None = None
 
     def __add__(self, other: "Usage") -> "Usage":
+        def add(ours: Any, theirs: Any) -> Any:
+            return theirs if ours is None else ours + (theirs or 0)
+
         return Usage(*map(add, astuple(self), astuple(other)))
 
 
@@ -43,6 +47,7 @@ class Start:
     kind: Kind
     name: str = ""
     header: str = field(default="", compare=False, repr=False)
+    call_id: str = field(default="", compare=False, repr=False)
 
 
 @dataclass(slots=True)
@@ -64,8 +69,8 @@ class End:
 
 @dataclass(slots=True)
 class Finish:
-    reason: FinishReason
-    usage: Usage
+    reason: FinishReason | Literal["content_filter"]
+    usage: Usage | None
 
 
 ItemEvent = Start | Delta | End

@@ -38,7 +38,8 @@ class Backend(Protocol):
     """Turns a conversation into events, and keeps nothing between two of them."""
 
     @property
-    def model(self) -> str: ...
+    def model(self) -> str | None:
+        """The one that is served, or `None` if each request names its own."""
 
     async def healthy(self) -> bool: ...
 

@@ -1,5 +1,7 @@
 """Server-sent events, in and out."""
 
+from codecs import BOM_UTF8
+
 KEEP_ALIVE = b": keep-alive\n\n"
 
 # httpx's `iter_lines()` splits at these too. In JSON they only occur inside strings.
@@ -16,13 +18,17 @@ def frame(json: bytes, event: str | None = None) -> bytes:
 
 
 class Splitter:
-    """Turns a stream's bytes, however they are split, into the data of its events."""
+    """Turns a stream's bytes, however they are split, into its events: each a name and its data.
+
+    A line in the field `error`, as older llama.cpp writes one, counts as an event of that name.
+    """
 
     def __init__(self) -> None:
         self._line: list[bytes] = []
         self._data: list[bytes] = []
+        self._name = b""
 
-    def feed(self, chunk: bytes) -> list[bytes]:
+    def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
         *lines, rest = chunk.split(b"\n")
         if lines and self._line:
             lines[0] = b"".join([*self._line, lines[0]])
@@ -31,10 +37,19 @@ class Splitter:
             self._line.append(rest)
         events = []
         for line in lines:
-            line = line.removesuffix(b"\r")
-            if line.startswith(b"data:"):
-                self._data.append(line[5:].removeprefix(b" "))
-            elif not line and self._data:
-                events.append(b"\n".join(self._data))
-                self._data.clear()
+            field, _, value = line.removesuffix(b"\r").removeprefix(BOM_UTF8).partition(b":")
+            if field == b"data":
+                self._data.append(value.removeprefix(b" "))
+            elif field == b"event":
+                self._name = value.strip()
+            elif field == b"error":
+                events.append((field, value))
+            elif not line.strip():
+                if self._data:
+                    events.append((self._name, b"\n".join(self._data)))
+                self._data, self._name = [], b""
         return events
+
+    def finish(self) -> list[tuple[bytes, bytes]]:
+        """A last event whose newlines never came."""
+        return self.feed(b"\n\n")

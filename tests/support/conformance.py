@@ -9,6 +9,8 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
+from descant.check.rules import Record
+from descant.check.runner import judge
 from tests.support import DATA
 
 EVENT = TypeAdapter(ResponseStreamEvent)
@@ -56,6 +58,13 @@ class Folded:
             self.unfinished.append((name, arguments))
 
 
+def keeps_the_rules(api, body):
+    """Those of `descant check`, warnings included."""
+    stream, record = isinstance(body, str), Record()
+    judge(api, (body if stream else json.dumps(body)).encode(), record, stream=stream)
+    assert record.failures == []
+
+
 def frames(text):
     assert text.endswith("\n\n")
     blocks = [block.splitlines() for block in text[:-2].split("\n\n")]
@@ -63,11 +72,12 @@ def frames(text):
 
 
 def chat_body(body):
+    keeps_the_rules("chat", body)
     validator("CreateChatCompletionResponse").validate(body)
     ChatCompletion.model_validate(body)
     (choice,) = body["choices"]
     message = choice["message"]
-    folded = Folded(message["content"] or "", message.get("reasoning", ""), usage=body["usage"])
+    folded = Folded(message["content"] or "", message.get("reasoning", ""), usage=body.get("usage"))
     folded.finish, folded.raw = choice["finish_reason"], body
     assert message.get("reasoning") == message.get("reasoning_content")
     for call in message.get("tool_calls", ()):
@@ -77,6 +87,7 @@ def chat_body(body):
 
 
 def chat_stream(text):
+    keeps_the_rules("chat", text)
     *data, last = [frame["data"] for frame in frames(text)]
     chunks = [json.loads(chunk) for chunk in data]
     folded, calls = Folded(raw=chunks), []
@@ -98,7 +109,7 @@ def chat_stream(text):
     for call in calls:
         folded.add_call(call["name"], call["arguments"])
     if last == "[DONE]":
-        if folded.finish != "length":
+        if folded.finish not in ("length", "content_filter"):
             assert not folded.unfinished
             assert folded.finish == ("tool_calls" if calls else "stop")
     else:
@@ -127,6 +138,7 @@ def item_text(item):
 
 
 def responses_body(body):
+    keeps_the_rules("responses", body)
     validator("Response").validate(body)
     Response.model_validate(body)
     folded = Folded(usage=body.get("usage"), error=body["error"], raw=body)
@@ -150,6 +162,7 @@ def responses_body(body):
 
 
 def responses_stream(text):
+    keeps_the_rules("responses", text)
     events = []
     for number, frame in enumerate(frames(text)):
         event = json.loads(frame["data"])

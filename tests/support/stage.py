@@ -12,6 +12,7 @@ from descant.server.app import make_app
 from descant.server.hosting import open_host
 from descant.server.settings import Settings
 from tests.support.client import Client
+from tests.support.upstream import FakeUpstream
 
 
 class Stage:
@@ -34,12 +35,12 @@ class Stage:
     def enter(self, manager):
         return self.wait(self.stack.enter_async_context(manager))
 
-    def host(self, app):
+    def host(self, app, tls=None):
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         self.wait(runner.setup())
         self.stack.push_async_callback(runner.cleanup)
-        self.wait(web.TCPSite(runner, "127.0.0.1", 0).start())
-        return f"http://127.0.0.1:{runner.addresses[0][1]}"
+        self.wait(web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start())
+        return f"{'https' if tls else 'http'}://127.0.0.1:{runner.addresses[0][1]}"
 
     def engine(self, path):
         """The address of a real llama.cpp server."""
@@ -48,10 +49,12 @@ class Stage:
         return self.wait(supervisor.locate())
 
     def descant(self, engine, *, api_key=None, hold_calls=False, **settings):
-        """A client of Descant in front of a fake or leashed engine, which it holds as `.engine`."""
-        settings = Settings(engine=self.host(engine.app()), **{"interpreter": "monty"} | settings)
+        """A client of Descant in front of an engine or an upstream, which it holds as `.engine`."""
+        option = "upstream" if isinstance(engine, FakeUpstream) else "engine"
+        defaults = {option: self.host(engine.app()), "interpreter": "monty"}
+        settings = Settings(**defaults | settings)
         backend = self.enter(backends.plan(settings)())
-        tools = self.enter(open_host(settings, backend.context))
+        tools = self.enter(open_host(settings, backend))
         client = Client(self.host(make_app(backend, tools, api_key=api_key, hold_calls=hold_calls)))
         self.stack.callback(client.http.close)
         client.engine, client.backend = engine, backend

@@ -109,7 +109,13 @@ def _part(part: Object, param: str) -> Part:
     if kind in _TEXT_PARTS:
         field = "refusal" if kind == "refusal" else "text"
         return convert(part.get(field), str, f"{param}.{field}")
-    return Attachment(next((name for name in _ATTACHMENTS if name in kind), "attachment"), param)
+    fields = {key: value for key, value in part.items() if key != "type" and value is not None}
+    if kind == "input_image":
+        fields["url"] = fields.pop("image_url", None)
+        part = {"type": "image_url", "image_url": fields}
+    elif kind == "input_file":
+        part = {"type": "file", "file": fields}
+    return Attachment(next((n for n in _ATTACHMENTS if n in kind), "attachment"), param, part)
 
 
 def _shallow(value: Any, param: str) -> None:
@@ -191,7 +197,9 @@ class Request(msgspec.Struct, kw_only=True):
         )
         choice = self._choice({tool.name for tool in tools})
         options = self.chat_template_kwargs or {}
-        return Conversation(entries, tools, choice, format, effort, sampling, options)
+        return Conversation(
+            entries, tools, choice, format, effort, sampling, options, model=self.model
+        )
 
     def _tools(self) -> Iterator[Tool]:
         names = set()

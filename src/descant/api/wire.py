@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 import msgspec
@@ -38,6 +39,10 @@ def decode(body: bytes, kind: type[T]) -> T:
         raise RequestError(f"The request body is not valid JSON: {error}") from None
     except RecursionError:
         raise RequestError("The request body is nested too deeply.") from None
+
+
+def fields_of(body: bytes, *, but: Collection[str]) -> dict[str, Any]:
+    return {name: value for name, value in decode(body, dict[str, Any]).items() if name not in but}
 
 
 def convert(value: Any, kind: type[T], param: str) -> T:

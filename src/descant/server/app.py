@@ -16,8 +16,10 @@ from descant.accumulator import Accumulator, Listener
 from descant.api import wire
 from descant.api.chat import ChatEndpoint
 from descant.api.responses import ResponsesEndpoint
+from descant.backends.upstream.backend import UpstreamBackend
 from descant.errors import ApiError, EngineError, RequestError
 from descant.run import Backend, Run
+from descant.server import passthrough
 from descant.server.stream import EventStream
 from descant.tools.toolbox import Host
 
@@ -49,7 +51,10 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     except Exception:
         log.exception("A request failed")
         error = ApiError("Descant failed on this request; its log has the cause.")
-    return _json(wire.error_body(error), error.status)
+    response = _json(wire.error_body(error), error.status)
+    if error.retry_after:
+        response.headers["Retry-After"] = error.retry_after
+    return response
 
 
 def _guard(api_key: str) -> Middleware:
@@ -80,7 +85,7 @@ class _Routes:
         }
 
     async def generate(
-        self, api: Callable[[bytes, str], wire.Endpoint], request: web.Request
+        self, api: Callable[[bytes, str | None], wire.Endpoint], request: web.Request
     ) -> web.StreamResponse:
         endpoint = api(await request.read(), self._backend.model)
         encoder = endpoint.encoder() if endpoint.stream else None
@@ -121,7 +126,10 @@ def make_app(
     for slash in ("", "/"):
         app.router.add_post(f"/v1/chat/completions{slash}", partial(routes.generate, ChatEndpoint))
         app.router.add_post(f"/v1/responses{slash}", partial(routes.generate, ResponsesEndpoint))
-        app.router.add_get(f"/v1/models{slash}", routes.models)
         app.router.add_get(f"/health{slash}", routes.health)
-    app.router.add_get("/v1/models/{name:.+}", routes.model)
+    if isinstance(backend, UpstreamBackend):
+        passthrough.add_routes(app, backend)
+    else:
+        app.router.add_get("/v1/models{slash:/?}", routes.models)
+        app.router.add_get("/v1/models/{name:.+}", routes.model)
     return app

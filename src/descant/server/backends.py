@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 
+import aiohttp
 from yarl import URL
 
 from descant import families
@@ -13,16 +14,24 @@ from descant.backends.native.backend import DEFAULT_CONTEXT, NativeBackend, read
 from descant.backends.native.engines.embedded import header, models
 from descant.backends.native.engines.embedded.supervisor import Launch, Supervisor, default_threads
 from descant.backends.native.engines.llamacpp import Address, LlamaCpp, open_session
+from descant.backends.upstream import locate
+from descant.backends.upstream.backend import UpstreamBackend
 from descant.errors import ApiError, StartupError
 from descant.server.settings import Settings
 
 log = logging.getLogger(__name__)
 
-Opener = Callable[[], AbstractAsyncContextManager[NativeBackend]]
+Opener = Callable[[], AbstractAsyncContextManager[NativeBackend | UpstreamBackend]]
 
 
 def plan(settings: Settings) -> Opener:
     """Checks the settings and fetches the model, before there is an event loop to block."""
+    if settings.upstream is not None:
+        for name in ("model", "engine", "family", "chat_template", "context"):
+            if getattr(settings, name):
+                option = "MODEL" if name == "model" else f"--{name.replace('_', '-')}"
+                raise StartupError(f"{option} does not go with --upstream, which writes the prompt")
+        return partial(_upstream, settings, settings.upstream)
     if settings.family and not families.named(settings.family):
         raise StartupError(f"--family {settings.family} is not one of {families.NAMES}")
     if settings.chat_template:
@@ -67,14 +76,14 @@ async def _embedded(settings: Settings, launch: Launch) -> AsyncIterator[NativeB
 
 @asynccontextmanager
 async def _remote(settings: Settings, url: URL) -> AsyncIterator[NativeBackend]:
-    async def locate() -> Address:
+    async def address() -> Address:
         return Address(str(url).rstrip("/"), settings.engine_key)
 
     async with open_session() as session:
         backend, waited = None, False
         while backend is None:
             try:
-                backend = await _connect(LlamaCpp(session, locate), settings)
+                backend = await _connect(LlamaCpp(session, address), settings)
             except ApiError as error:
                 if error.status != 503:
                     where = url.with_user(None)
@@ -84,3 +93,27 @@ async def _remote(settings: Settings, url: URL) -> AsyncIterator[NativeBackend]:
                 waited = True
                 await asyncio.sleep(0.5)
         yield backend
+
+
+@asynccontextmanager
+async def _upstream(settings: Settings, url: str) -> AsyncIterator[UpstreamBackend]:
+    """It may be down for now. Its cookies are ignored, or one client would get another's."""
+    key, seconds = (settings.upstream_key or "").strip() or None, settings.upstream_timeout
+    if key and not (key.isascii() and key.isprintable()):
+        raise StartupError("--upstream-key holds a character that no header can")
+    if key and URL(locate.spellings(url)[0]).user:
+        raise StartupError("give the upstream either --upstream-key or a user in its URL")
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, force_close=True),  # as llama.cpp needs
+        timeout=aiohttp.ClientTimeout(sock_connect=min(seconds, 10), sock_read=seconds),
+        cookie_jar=aiohttp.DummyCookieJar(),
+    ) as session:
+        backend = UpstreamBackend(session, await locate.base_url(session, url, key), key)
+        try:
+            yield backend
+        finally:
+            if backend.repairs:
+                counts = ", ".join(
+                    f"{kind} {count}" for kind, count in backend.repairs.most_common()
+                )
+                log.info("Repairs: %s", counts)

@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+from descant.backends.native.backend import NativeBackend
+from descant.backends.upstream.backend import UpstreamBackend
 from descant.errors import StartupError
 from descant.server.settings import Settings
 from descant.tools.interpreter import runtimes
@@ -42,11 +44,14 @@ async def _runtime(settings: Settings, limits: Limits) -> Runtime | None:
 
 
 @asynccontextmanager
-async def open_host(settings: Settings, context: int) -> AsyncIterator[Host]:
+async def open_host(
+    settings: Settings, backend: NativeBackend | UpstreamBackend
+) -> AsyncIterator[Host]:
     allowed = AllowedServers(settings.allow_mcp, settings.mcp_config)
     limits = Limits(settings.cell_seconds, settings.cell_memory * MIB)
-    # Digits take a token each, and one cell's output must leave the model room to go on.
-    limits = replace(limits, shown=min(limits.shown, max(context // 4, 200)))
+    if isinstance(backend, NativeBackend):
+        # Digits take a token each, and one cell's output must leave the model room to go on.
+        limits = replace(limits, shown=min(limits.shown, max(backend.context // 4, 200)))
     runtime = await _runtime(settings, limits)
     containers = Containers(runtime, settings.sandboxes) if runtime else None
     try:

@@ -12,6 +12,8 @@ from aiohttp import web
 
 from descant import families
 from descant.backends.native.backend import NativeBackend
+from descant.backends.upstream import locate
+from descant.backends.upstream.backend import UpstreamBackend
 from descant.errors import ApiError, StartupError
 from descant.server import backends
 from descant.server.app import make_app
@@ -50,20 +52,24 @@ def _listen(settings: Settings) -> socket.socket:
         raise StartupError(f"cannot listen on {host} port {port}: {reason.lower()}") from None
 
 
-def _banner(settings: Settings, port: int, backend: NativeBackend, tools: Host) -> str:
+def _banner(
+    settings: Settings, port: int, backend: NativeBackend | UpstreamBackend, tools: Host
+) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     url = f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"
-    calls = backend.family.name in families.FAMILIES
-    body = json.dumps(_EXAMPLE | ({"tools": [_EXAMPLE_TOOL]} if calls else {}))
+    facts, example = {"URL": url}, _EXAMPLE | {"tools": [_EXAMPLE_TOOL]}
+    if isinstance(backend, UpstreamBackend):
+        facts["Upstream"], example = locate.shown(backend.url), {"model": "MODEL", **example}
+    else:
+        facts["Model"] = f"{backend.model} ({backend.context} tokens of context)"
+        facts["Family"] = backend.family.name
+        if backend.family.name not in families.FAMILIES:
+            facts["Family"], example = "none (chat only; see --family)", _EXAMPLE
+    facts["Python"] = tools.containers.runtime.summary if tools.containers else "off"
     key = ' -H "Authorization: Bearer $DESCANT_API_KEY"' if settings.api_key else ""
-    return (
-        f"Descant is ready.\n"
-        f"  URL:     {url}\n"
-        f"  Model:   {backend.model} ({backend.context} tokens of context)\n"
-        f"  Family:  {backend.family.name}{'' if calls else ' (chat only; see --family)'}\n"
-        f"  Python:  {tools.containers.runtime.summary if tools.containers else 'off'}\n\n"
-        f"curl -sN {url}/chat/completions -H 'Content-Type: application/json'{key} -d '{body}'\n"
-    )
+    curl = f"curl -sN {url}/chat/completions -H 'Content-Type: application/json'{key}"
+    lines = [f"  {name + ':':<10}{fact}" for name, fact in facts.items()]
+    return "\n".join(["Descant is ready.", *lines, "", f"{curl} -d '{json.dumps(example)}'", ""])
 
 
 async def _serve(settings: Settings, open_backend: backends.Opener) -> None:
@@ -72,7 +78,7 @@ async def _serve(settings: Settings, open_backend: backends.Opener) -> None:
     if sys.platform != "win32":
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    async with open_backend() as backend, open_host(settings, backend.context) as tools:
+    async with open_backend() as backend, open_host(settings, backend) as tools:
         app = make_app(backend, tools, api_key=settings.api_key, hold_calls=settings.hold_calls)
         runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_SECONDS

@@ -13,6 +13,9 @@ class Settings:
     model: str | None = None
     engine: str | None = None
     engine_key: str | None = None
+    upstream: str | None = None
+    upstream_key: str | None = None
+    upstream_timeout: float = 300
     host: str = "127.0.0.1"
     port: int = 8000
     family: str | None = None

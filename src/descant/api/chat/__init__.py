@@ -1,6 +1,8 @@
 """`POST /v1/chat/completions`."""
 
 import time
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from descant.accumulator import Answer, new_id
@@ -8,18 +10,21 @@ from descant.api import wire
 from descant.api.chat.encoder import ChatEncoder, completion
 from descant.api.chat.request import ChatRequest
 
+_REWRITTEN = ("stream", "stream_options", "tools", "tool_choice", "parallel_tool_calls")
+
 
 class ChatEndpoint(wire.Endpoint):
-    def __init__(self, body: bytes, model: str) -> None:
+    def __init__(self, body: bytes, model: str | None) -> None:
         request = wire.decode(body, ChatRequest)
-        self.conversation = request.read()
+        verbatim = partial(wire.fields_of, body, but=_REWRITTEN)
+        self.conversation = replace(request.read(), verbatim=verbatim)
         self.stream = bool(request.stream)
         self._usage = bool(request.stream_options and request.stream_options.include_usage)
         self._logprobs = bool(request.logprobs)
         self._head = {
             "id": new_id("chatcmpl").replace("_", "-"),
             "created": int(time.time()),
-            "model": model,
+            "model": model or request.model or "",
         }
 
     def encoder(self) -> wire.Encoder:

@@ -27,13 +27,16 @@ def _logprobs(logprobs: Sequence[Logprob]) -> dict[str, Any]:
 
 
 def _usage(usage: Usage) -> dict[str, Any]:
-    return {
+    counts: dict[str, Any] = {
         "prompt_tokens": usage.prompt,
         "completion_tokens": usage.completion,
         "total_tokens": usage.prompt + usage.completion,
-        "prompt_tokens_details": {"cached_tokens": usage.cached},
-        "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
     }
+    if usage.cached is not None:
+        counts["prompt_tokens_details"] = {"cached_tokens": usage.cached}
+    if usage.reasoning is not None:
+        counts["completion_tokens_details"] = {"reasoning_tokens": usage.reasoning}
+    return counts
 
 
 def completion(answer: Answer, *, with_logprobs: bool) -> dict[str, Any]:
@@ -51,11 +54,8 @@ def completion(answer: Answer, *, with_logprobs: bool) -> dict[str, Any]:
         "logprobs": _logprobs(logprobs) if with_logprobs else None,
         "finish_reason": answer.ending,
     }
-    return {
-        "object": "chat.completion",
-        "choices": [choice],
-        "usage": _usage(answer.usage or Usage()),
-    }
+    usage = {"usage": _usage(answer.usage)} if answer.usage else {}
+    return {"object": "chat.completion", "choices": [choice], **usage}
 
 
 class ChatEncoder(wire.Encoder):

@@ -11,7 +11,8 @@ from descant.conversation import Conversation, Format, ToolChoice
 from descant.errors import RequestError
 from descant.events import Usage
 
-_STATUSES = {None: "in_progress", "length": "incomplete", "error": "failed"}
+_INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+_STATUSES = {None: "in_progress", "error": "failed"} | dict.fromkeys(_INCOMPLETE, "incomplete")
 
 
 def text_part(item: Item) -> Object:
@@ -50,9 +51,9 @@ def _tool_choice(choice: ToolChoice) -> str | Object:
 def _usage(usage: Usage) -> Object:
     return {
         "input_tokens": usage.prompt,
-        "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": 0},
+        "input_tokens_details": {"cached_tokens": usage.cached or 0, "cache_write_tokens": 0},
         "output_tokens": usage.completion,
-        "output_tokens_details": {"reasoning_tokens": usage.reasoning},
+        "output_tokens_details": {"reasoning_tokens": usage.reasoning or 0},
         "total_tokens": usage.prompt + usage.completion,
     }
 
@@ -112,13 +113,12 @@ class Response:
 
     def of(self, answer: Answer) -> Object:
         status = _STATUSES.get(answer.ending, "completed")
+        reason = _INCOMPLETE.get(answer.ending or "")
         state: dict[str, Any] = {
             "status": status,
             "completed_at": int(time.time()) if status == "completed" else None,
             "error": None,
-            "incomplete_details": {"reason": "max_output_tokens"}
-            if answer.ending == "length"
-            else None,
+            "incomplete_details": {"reason": reason} if reason else None,
             "output": [self.item(item) for item in answer.items],
         }
         if error := answer.error:  # the codes are OpenAI's, and clients validate them

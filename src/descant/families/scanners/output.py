@@ -70,6 +70,10 @@ class Output:
         reader.pos = len(reader.text)
         return ""
 
+    @property
+    def in_call(self) -> bool:
+        return self._open == "call"
+
     def close(self, status: Status = "completed") -> None:
         if self._open:
             self._flush()

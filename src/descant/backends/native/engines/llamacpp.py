@@ -224,7 +224,7 @@ class LlamaCpp:
             async for data in response.content.iter_any():
                 pieces: list[Piece] = []
                 try:
-                    for event in splitter.feed(data):
+                    for _, event in splitter.feed(data):
                         pieces.append(stream.piece(_decode_chunk(event)))
                 finally:
                     yield pieces  # what came before an error counts, even within one read

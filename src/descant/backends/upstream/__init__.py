@@ -1,0 +1,1 @@
+"""The upstream path: another Chat Completions server answers, and Descant repairs that."""

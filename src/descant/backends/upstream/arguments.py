@@ -1,0 +1,131 @@
+"""One call's argument text: which of it is new, and whether it is whole."""
+
+from collections.abc import Callable
+
+from descant.families.scanners import json_values
+from descant.families.scanners.reader import Malformed, Reader, Scan
+
+Note = Callable[[str], None]
+"""Hears the kind of each repair."""
+
+
+class _Json:
+    """Reads one JSON object."""
+
+    def __init__(self) -> None:
+        self.parts: list[str] = []
+        self.closed = self.broken = False
+        self._reader = Reader()
+        self._scan = self._run()
+
+    def feed(self, text: str) -> str:
+        """Returns what follows the object's end."""
+        reader = self._reader
+        reader.add(text)
+        try:
+            next(self._scan, None)
+        except Malformed:
+            self.broken = True
+        if not (self.closed or self.broken):
+            return ""
+        rest, reader.pos = reader.text[reader.pos :], len(reader.text)
+        return rest if self.closed else ""
+
+    def _run(self) -> Scan[None]:
+        yield from self._reader.span()
+        yield from json_values.arguments(self._reader, self.parts.append)
+        self.closed = True
+
+
+class Arguments:
+    """A fragment that starts with all the text so far may be that text again, or a nested object.
+
+    Both readings are followed, and nothing is passed on, until only one can be right.
+    """
+
+    def __init__(self, note: Note) -> None:
+        self._note = note
+        self._json = _Json()
+        self._taken = 0
+        self._raw: list[str] = []
+        self._length = 0
+        self._as_new: _Json | None = None
+        self._undecided: list[str] = []
+        self._resends = False
+        self._placeholder = False
+
+    @property
+    def started(self) -> bool:
+        return bool(self._length)
+
+    @property
+    def given(self) -> bool:
+        """Whether any text came, if only `{}`."""
+        return self.started or self._placeholder
+
+    @property
+    def closed(self) -> bool:
+        return self._json.closed and not self._json.broken
+
+    @property
+    def broken(self) -> bool:
+        return self._json.broken
+
+    @property
+    def raw(self) -> str:
+        return "".join(self._raw)
+
+    @property
+    def whole(self) -> str:
+        return "".join(self._json.parts) + "}"
+
+    def take(self) -> str:
+        """The JSON since the last time. It never holds the closing brace."""
+        parts, start = self._json.parts, self._taken
+        self._taken = len(parts)
+        return "".join(parts[start:])
+
+    def feed(self, text: str) -> str:
+        """Returns another object's start, if that follows the end of this one."""
+        if not self.started:
+            if text.strip() in ("", "{}"):  # some servers open with this, and then send the rest
+                self._placeholder |= bool(text.strip())
+                return ""
+            if self._placeholder:
+                self._note("arguments-placeholder")
+        elif self._as_new is None and len(text) >= self._length and text.startswith(self.raw):
+            if self._resends or self._json.closed:
+                self._note("arguments-resent")
+                return self._append(text[self._length :])
+            self._as_new = _Json()
+            self._as_new.feed(self.raw)
+        if self._as_new is None:
+            return self._append(text)
+        self._undecided.append(text)
+        self._as_new.feed(text)
+        if self._as_new.broken or self._as_new.closed:
+            return self._decide(resent=self._as_new.broken)
+        return ""
+
+    def _decide(self, *, resent: bool) -> str:
+        fragments, self._undecided, self._as_new = self._undecided, [], None
+        self._resends |= resent and bool(fragments)
+        return "".join(map(self.feed if resent else self._append, fragments))
+
+    def finish(self, *, cut: bool) -> None:
+        self._decide(resent=not cut)
+        if not self.started and (self._placeholder or not cut):
+            if not self._placeholder:
+                self._note("arguments-empty")
+            self._append("{}")
+
+    def _append(self, text: str) -> str:
+        self._raw.append(text)
+        self._length += len(text)
+        rest = self._json.feed(text).lstrip("}] \t\r\n")
+        if rest.lstrip(", \t\r\n").startswith("{"):
+            self._raw[-1] = text.removesuffix(rest)
+            self._length -= len(rest)
+            return rest.lstrip(", \t\r\n")
+        self._json.broken |= bool(rest.strip(", \t\r\n"))  # a stray brace ended it early
+        return ""

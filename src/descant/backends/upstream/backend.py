@@ -1,0 +1,80 @@
+"""The backend for another server's Chat Completions."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import aiohttp
+import msgspec
+
+from descant.backends.upstream import faults, request
+from descant.backends.upstream.repair import Repair
+from descant.conversation import Conversation
+from descant.errors import ApiError, EngineError
+from descant.run import Generation, Sink
+
+
+class UpstreamBackend:
+    model = None
+
+    def __init__(self, session: aiohttp.ClientSession, url: str, key: str | None) -> None:
+        self.url = url
+        self.repairs = faults.Repairs()
+        self._session = session
+        self._key = key
+
+    @asynccontextmanager
+    async def open(
+        self, method: str, path: str, body: bytes | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful reply. No header of the client's goes out, and our key never comes back."""
+        headers = {"Content-Type": "application/json"} if body is not None else {}
+        if self._key:
+            headers["Authorization"] = f"Bearer {self._key}"
+        data = None if body is None else aiohttp.BytesPayload(body)
+        try:
+            async with self._session.request(
+                method, self.url + path, data=data, headers=headers, allow_redirects=False
+            ) as reply:
+                if 300 <= reply.status < 400:
+                    raise faults.invalid("answered with a redirect: check the URL of --upstream")
+                if reply.status >= 400:
+                    retry_after = reply.headers.get("Retry-After")
+                    raise faults.reported(await reply.read(), reply.status, retry_after)
+                yield reply
+        except ApiError as error:
+            if self._key:
+                error.message = error.message.replace(self._key, "[the upstream's key]")
+            raise
+        except TimeoutError:
+            message = "The upstream stayed silent for too long."
+            raise EngineError(message, code="upstream_timeout", status=504) from None
+        except aiohttp.ClientError as error:
+            if isinstance(error, aiohttp.ClientConnectorCertificateError):
+                raise faults.invalid("has a certificate that is not trusted") from None
+            lost = not isinstance(error, aiohttp.ClientConnectorError)
+            raise faults.invalid("closed the connection" if lost else "cannot be reached") from None
+
+    async def healthy(self) -> bool:
+        try:
+            async with self.open("GET", "/models"):
+                return True
+        except ApiError as error:
+            return error.status < 500  # not every server lists its models
+
+    async def prepare(self, conversation: Conversation) -> Generation:
+        body = msgspec.json.encode(request.body(conversation))
+
+        async def generate(sink: Sink) -> None:
+            repair = Repair(conversation, self.repairs.note)
+            async with self.open("POST", "/chat/completions", body) as reply:
+                async for data in reply.content.iter_any():
+                    if events := repair.feed(data):
+                        await sink(events)
+                    if repair.done:
+                        break
+                if events := repair.rest():
+                    await sink(events)
+                last = repair.finish()
+            await sink(last)
+
+        return generate

@@ -1,0 +1,133 @@
+"""Which call a fragment belongs to.
+
+Servers omit, reuse and change both `index` and `id`, so neither is trusted alone. They say where to
+look first, and what a call can still take decides: it has one name, and one JSON object.
+"""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from descant.backends.upstream.arguments import Arguments, Note
+
+_DECORATION = re.compile(r"^\s*functions\.|<\|.*|:\d+$|\s+", re.DOTALL)
+
+
+class Fragment(NamedTuple):
+    position: int | None
+    """Its `index`."""
+    id: str
+    name: str
+    text: str
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: Arguments
+    twin: "Call | None" = None
+    """An earlier call that this may only repeat, which is known once it is whole."""
+
+    @property
+    def over(self) -> bool:
+        return self.arguments.closed or self.arguments.broken
+
+
+class Calls:
+    def __init__(
+        self, declared: Collection[str], note: Note, begun: Callable[[Call], None]
+    ) -> None:
+        self._declared = declared
+        self._note = note
+        self._begun = begun
+        self._by_id: dict[str, Call] = {}
+        self._by_position: dict[int, Call] = {}
+        self._last: Call | None = None
+
+    def feed(self, fragment: Fragment) -> None:
+        name = fragment.name
+        if name not in self._declared and (plain := _DECORATION.sub("", name)) in self._declared:
+            self._note("name-decorated")
+            fragment = fragment._replace(name=plain)
+        call = self._likeliest(fragment)
+        if call is None or not self._continues(call, fragment):
+            call = self._begin(fragment, call)
+        else:
+            self._join(call, fragment)
+        rest = call.arguments.feed(fragment.text)
+        while rest:
+            self._note("calls-glued")
+            call = self._begin(Fragment(fragment.position, "", call.name, ""), call)
+            rest = call.arguments.feed(rest)
+        if fragment.position is not None:
+            self._by_position[fragment.position] = call
+        if fragment.id:
+            self._by_id[fragment.id] = call
+
+    def _likeliest(self, fragment: Fragment) -> Call | None:
+        position, call_id, name, text = fragment
+        placed = self._last if position is None else self._by_position.get(position)
+        if call_id in self._by_id and not (placed and placed.id == call_id):
+            return self._by_id[call_id]
+        last = self._last
+        if last and not name and text and not last.over and placed is not last:
+            # Text for no call that can take it goes to the one that is waiting for some.
+            fits = not (last.arguments.started and text.startswith("{") and placed is None)
+            lost = placed is None or (placed.over and text.strip() and not call_id)
+            if (
+                lost
+                and fits
+                and not (placed and last.arguments.started and text == placed.arguments.raw)
+            ):
+                self._note("index-wrong")
+                return last
+        return placed
+
+    def _continues(self, call: Call, fragment: Fragment) -> bool:
+        position, call_id, name, text = fragment
+        new_id = bool(call_id and call.id) and self._by_id.get(call_id) is not call
+        if not name:
+            return not (new_id and call.over)
+        if name != call.name:
+            unnamed = call.name not in self._declared and not (call.name and (new_id or call.over))
+            return unnamed or self._longer(call, name)
+        if call.over or (call.arguments.given and not call.arguments.started and new_id):
+            return False
+        if position is not None and self._by_position.get(position) is not call:
+            return bool(text) and call.arguments.started and not text.startswith("{")
+        return bool(text) or not new_id
+
+    def _longer(self, call: Call, piece: str) -> bool:
+        """Whether a declared name is only the start of another, which this goes on to spell."""
+        longer = (name.startswith(call.name + piece) for name in self._declared)
+        return not call.arguments.given and piece not in self._declared and any(longer)
+
+    def _join(self, call: Call, fragment: Fragment) -> None:
+        if fragment.id and call.id:
+            self._note("id-repeated" if fragment.id == call.id else "id-unstable")
+        call.id = call.id or fragment.id
+        name = fragment.name
+        if not name:
+            return
+        spelled = call.name + name
+        if call.name not in self._declared and any(n.startswith(spelled) for n in self._declared):
+            self._note("name-split" if call.name else "name-late")
+            call.name = spelled
+        elif name == call.name:
+            self._note("name-repeated")
+        else:
+            self._note("name-split")
+            call.name = name if name.startswith(call.name) else spelled
+
+    def _begin(self, fragment: Fragment, before: Call | None) -> Call:
+        position, call_id, name, _ = fragment
+        if position is None or position in self._by_position:
+            self._note("index-missing" if position is None else "index-wrong")
+        if not call_id:
+            self._note("id-missing")
+        repeats = before and call_id in ("", before.id) and name in ("", before.name)
+        self._last = Call(call_id, name, Arguments(self._note), before if repeats else None)
+        self._begun(self._last)
+        return self._last

@@ -1,0 +1,75 @@
+"""Calls that an upstream left in its text, in any family's markup."""
+
+import re
+from collections.abc import Sequence
+
+from descant.conversation import Tool
+from descant.families import FAMILIES
+from descant.families.family import Family
+from descant.families.harmony.syntax import CHANNEL, START, Harmony
+from descant.families.parse import FamilyParser
+from descant.families.scanners.marked_text import Calls, MarkedText
+from descant.families.scanners.output import Output
+from descant.families.scanners.reader import Malformed, Reader, Scan
+from descant.grammar.demand import Demand
+
+_HEADER = r"(<\|start\|>assistant)?"
+_REASONS = re.compile(_HEADER + r"<\|channel\|>analysis<\|message\|>")
+
+
+class _HarmonyCalls:
+    """Harmony has no way back to plain text, so it takes over where its use is beyond doubt."""
+
+    openers = (CHANNEL, START)
+
+    def scan(self, reader: Reader, out: Output) -> Scan[None]:
+        names = "|".join(map(re.escape, out.tools))
+        call = re.compile(_HEADER + rf"(<\|channel\|>\w+)? to=(functions\.)?({names})[ <]")
+        at_start = reader.offset == 0
+        if not (
+            (at_start and (yield from reader.ahead(_REASONS))) or (yield from reader.ahead(call))
+        ):
+            reader.pos += 1
+            raise Malformed
+        yield from Harmony().scan(reader, out, "")
+
+
+def _syntaxes() -> list[Calls | _HarmonyCalls]:
+    found: dict[tuple[type, tuple[str, ...]], Calls] = {}
+    for family in FAMILIES.values():
+        if isinstance(family.syntax, MarkedText) and (calls := family.syntax.calls):
+            found.setdefault((type(calls), calls.openers), calls)
+    return [*found.values(), _HarmonyCalls()]
+
+
+class _AnyCalls:
+    """Where families share an opener, each is tried until one gets as far as a call."""
+
+    array = False
+
+    def __init__(self) -> None:
+        self._syntaxes = _syntaxes()
+        self.openers = tuple(dict.fromkeys(o for calls in self._syntaxes for o in calls.openers))
+
+    def scan(self, reader: Reader, out: Output) -> Scan[None]:
+        *others, last = [c for c in self._syntaxes if reader.text.startswith(c.openers, reader.pos)]
+        for calls in others:
+            before = out.calls
+            try:
+                return (yield from calls.scan(reader, out))
+            except Malformed:
+                if out.in_call or out.calls > before:
+                    raise
+                reader.unread(reader.kept())
+                reader.keep()
+        return (yield from last.scan(reader, out))
+
+    def rule(self, demand: Demand) -> str:
+        raise NotImplementedError("an upstream takes no grammar")
+
+
+_ANY = Family("any", MarkedText(_AnyCalls()))
+
+
+def parser(tools: Sequence[Tool]) -> FamilyParser:
+    return FamilyParser(_ANY, tools, "")

@@ -1,0 +1,114 @@
+"""Puts an upstream's text and calls in single file: the first streams while the others wait."""
+
+from collections import deque
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from descant import jsontext
+from descant.backends.upstream.arguments import Note
+from descant.backends.upstream.calls import Call
+from descant.events import Delta, End, ItemEvent, Kind, Logprob, Start, Status
+
+
+@dataclass(slots=True)
+class _Text:
+    kind: Kind
+    delta: Delta
+
+
+def _repeats(call: Call, twin: Call) -> bool:
+    if not (call.arguments.closed and twin.arguments.closed):
+        return False
+    return bool(jsontext.loads(call.arguments.whole) == jsontext.loads(twin.arguments.whole))
+
+
+class Lineup:
+    def __init__(self, declared: Collection[str], note: Note) -> None:
+        self.calls = 0
+        self.unfinished = False
+        """Whether a call was cut off or broken."""
+        self._declared = declared
+        self._note = note
+        self._waiting: deque[_Text | Call] = deque()
+        self._open: Kind | None = None
+        self._events: list[ItemEvent] = []
+
+    def add_text(self, kind: Kind, text: str, logprobs: Sequence[Logprob] = ()) -> None:
+        self._waiting.append(_Text(kind, Delta(text, None, logprobs)))
+
+    def add_call(self, call: Call) -> None:
+        last = self._waiting[-1] if self._waiting else None
+        if isinstance(last, Call) and last.arguments.started and not last.over:
+            self._note("calls-overlap")
+        self._waiting.append(call)
+
+    def advance(self) -> list[ItemEvent]:
+        """A call ends only once something follows it, since its last brace could be a stray one."""
+        waiting = self._waiting
+        while waiting:
+            first = waiting[0]
+            if isinstance(first, _Text):
+                self._write(first.kind, first.delta)
+            elif len(waiting) > 1 and first.over and first.name:
+                self._conclude(first)
+            else:
+                if first.name in self._declared and not first.twin:
+                    self._stream(first)
+                break
+            waiting.popleft()
+        events, self._events = self._events, []
+        return events
+
+    def finish(self, *, cut: bool) -> list[ItemEvent]:
+        for entry in self._waiting:
+            if isinstance(entry, _Text):
+                self._write(entry.kind, entry.delta)
+            elif entry.arguments.given or (entry.name and not entry.twin):
+                entry.arguments.finish(cut=cut)
+                self._conclude(entry, cut=cut)
+        self._close("incomplete" if cut else "completed")
+        return self._events
+
+    def _write(self, kind: Kind, delta: Delta) -> None:
+        if self._open != kind:
+            self._close("completed")
+            self._open = kind
+            self._events.append(Start(kind))
+        self._events.append(delta)
+
+    def _close(self, status: Status) -> None:
+        if self._open:
+            self._open = None
+            self._events.append(End(status))
+
+    def _stream(self, call: Call) -> None:
+        if text := call.arguments.take():
+            if self._open != "call":
+                self._close("completed")
+                self._open = "call"
+                self._events.append(Start("call", call.name, call_id=call.id))
+            self._events.append(Delta(text))
+
+    def _conclude(self, call: Call, *, cut: bool = False) -> None:
+        arguments = call.arguments
+        if call.twin and _repeats(call, call.twin):
+            self._note("call-repeated")
+            return
+        if call.name not in self._declared:
+            if not cut or arguments.closed:
+                self._note("call-undeclared")
+                text = f'{{"name": {jsontext.dumps(call.name)}, "arguments": {arguments.raw}}}'
+                self._write("message", Delta(text))
+            return
+        self._stream(call)
+        self.calls += 1
+        if arguments.closed:
+            self._events.append(Delta("}"))
+            self._close("completed")
+            return
+        self.unfinished = True
+        if self._open == "call":
+            self._close("incomplete")
+        if arguments.broken:
+            self._note("arguments-broken")
+            self._write("message", Delta(arguments.raw))

@@ -1,0 +1,1 @@
+"""`descant check`: whether a server, or a saved stream, keeps to the rules."""

@@ -1,0 +1,174 @@
+"""The rules, and the record of how a server fared under them.
+
+Breaking OpenAI's format is an error, as is an opening chunk with argument text. A house rule that
+OpenAI itself does not keep is a warning.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+
+class Rule(NamedTuple):
+    severity: Literal["error", "warning"]
+    due: str
+    breaks: str
+
+
+_ALL = "every client"
+_AGENTS = "agents, which run a tool with the wrong arguments or not at all"
+
+RULES = {
+    "request.served": Rule(
+        "warning", "A valid request gets an answer.", "any client that sends it"
+    ),
+    "stream.events": Rule("error", "A stream is server-sent events, each a JSON object.", _ALL),
+    "stream.line-breaks": Rule(
+        "warning", "U+2028, U+2029 and U+0085 are escaped.", "readers that use httpx's iter_lines"
+    ),
+    "chat.shape": Rule(
+        "error",
+        "A chunk or a completion has its required fields, under one id.",
+        "the Vercel AI SDK, and typed SDKs",
+    ),
+    "chat.role": Rule(
+        "warning",
+        "The first delta has the role.",
+        "clients that rebuild the message from its deltas",
+    ),
+    "chat.call-opening": Rule(
+        "error",
+        "A call opens with its id, its type and its whole name.",
+        "the Vercel AI SDK, which rejects the stream",
+    ),
+    "chat.opening-arguments": Rule(
+        "error",
+        'A call opens with `arguments: ""`.',
+        "clients that collect only the later fragments, and so lose the `{`",
+    ),
+    "chat.call-fragments": Rule(
+        "error",
+        "Later chunks carry one fragment for each call: its index and a string of arguments.",
+        "openai-python, which concatenates a repeated id or name",
+    ),
+    "chat.call-index": Rule(
+        "error",
+        "Calls have the indexes 0, 1, 2, and one each.",
+        "openai-python, which raises or glues calls together",
+    ),
+    "chat.one-call-at-a-time": Rule(
+        "warning", "Calls do not interleave.", "clients that keep one call open"
+    ),
+    "chat.empty-tool-calls": Rule(
+        "warning",
+        "A delta with no call has no `tool_calls`.",
+        "the Vercel AI SDK, which starts a new reasoning block",
+    ),
+    "chat.ending": Rule(
+        "error",
+        "One finish and then `[DONE]`, or else one error event.",
+        "every client, which cannot tell an end from a failure",
+    ),
+    "chat.finish-reason": Rule(
+        "error",
+        "The finish is `tool_calls` if, and only if, there are whole calls.",
+        "agents, which take the turn for prose and quit",
+    ),
+    "chat.named-finish": Rule(
+        "warning",
+        "A forced call finishes with `tool_calls` too, where OpenAI says `stop`.",
+        "agents that look only at the finish",
+    ),
+    "chat.usage": Rule(
+        "error",
+        "Usage has its three counts, and comes in a last chunk with no choices.",
+        "clients that count tokens",
+    ),
+    "responses.shape": Rule(
+        "error",
+        "A response and its items have their required fields, from `response.created` on.",
+        "openai-python's responses.stream(), and typed SDKs",
+    ),
+    "responses.sequence": Rule(
+        "error", "`sequence_number` counts from 0.", "typed SDKs, and clients that resume"
+    ),
+    "responses.event-fields": Rule(
+        "error",
+        "An item's event has its `output_index` and a non-empty item id.",
+        "the Vercel AI SDK, which drops it; LangChain, which gives a second call `{}`",
+    ),
+    "responses.item-life": Rule(
+        "error",
+        "An item is added, streamed and done under one id, call_id and index.",
+        "the Vercel AI SDK and Codex",
+    ),
+    "responses.one-item-at-a-time": Rule(
+        "warning", "An item is done before the next is added.", "clients that keep one item open"
+    ),
+    "responses.deltas": Rule(
+        "error", "The deltas add up to the done item.", "clients that show or parse the deltas"
+    ),
+    "responses.output": Rule(
+        "error",
+        "The final `output` is the done items.",
+        "openai-agents, and Codex, which ignores items that are only there",
+    ),
+    "responses.ending": Rule(
+        "error",
+        "One terminal event comes last, and matches the status.",
+        "every client, which cannot tell an end from a failure",
+    ),
+    "call.id": Rule(
+        "error", "Each call has an id of its own.", "agents, which pair results with calls by id"
+    ),
+    "call.arguments": Rule(
+        "error", "A finished call's arguments are a JSON object, in a string.", _AGENTS
+    ),
+    "call.cut-off": Rule(
+        "error",
+        "A call that a limit cuts off ends in `length` or `incomplete`.",
+        "Codex and other agents, which run half a call",
+    ),
+    "call.not-leaked": Rule("error", "A call does not come as markup in the text.", _AGENTS),
+    "choice.obeyed": Rule(
+        "error",
+        "`tool_choice` is obeyed: `required`, a name, or `none`.",
+        "structured-output helpers, and agents",
+    ),
+    "text.unicode": Rule("error", "Text beyond ASCII arrives intact.", _ALL),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    rule: str
+    scenario: str
+    problem: str
+    event: str
+
+
+@dataclass(slots=True)
+class Record:
+    scenario: str = ""
+    tried: set[str] = field(default_factory=set)
+    failures: list[Failure] = field(default_factory=list)
+
+    def expect(self, rule: str, kept: object, problem: str, event: Any) -> bool:
+        """A rule that is never expected of anything has not been tried."""
+        self.tried.add(rule)
+        if not kept:
+            shown = event if isinstance(event, str) else json.dumps(event, ensure_ascii=False)
+            self.failures.append(Failure(rule, self.scenario, problem, shown))
+        return bool(kept)
+
+    def has(self, rule: str, value: Any, fields: dict[str, Any], event: Any = None) -> bool:
+        """Expects each field to be there, and of its type."""
+        given = value if isinstance(value, dict) else {}
+        bad = [name for name, kind in fields.items() if not isinstance(given.get(name, ...), kind)]
+        problem = f"missing, or of the wrong type: {', '.join(bad)}"
+        return self.expect(rule, not bad, problem, value if event is None else event)
+
+    def result(self, rule: str) -> str:
+        if any(failure.rule == rule for failure in self.failures):
+            return RULES[rule].severity
+        return "pass" if rule in self.tried else "not tried"

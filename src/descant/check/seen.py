@@ -1,0 +1,72 @@
+"""What a client would make of an answer, and the rules for that which hold on either API."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from descant import jsontext, sse
+from descant.check.rules import Record
+
+_LINE_BREAKS = [char.encode() for char in "\x85\u2028\u2029"]
+
+
+class SeenCall(NamedTuple):
+    id: str
+    name: str
+    arguments: Any
+    finished: bool
+    """Whether the server passed it off as whole."""
+    event: Any
+
+    @property
+    def whole(self) -> bool:
+        try:
+            return isinstance(self.arguments, str) and isinstance(
+                jsontext.loads(self.arguments), dict
+            )
+        except ValueError:
+            return False
+
+
+@dataclass(slots=True)
+class Seen:
+    text: str = ""
+    calls: list[SeenCall] = field(default_factory=list)
+    cut: bool = False
+    error: Any = None
+
+
+def events_of(stream: bytes, record: Record) -> list[Any]:
+    """The stream's JSON objects, and the string `[DONE]`."""
+    splitter, events = sse.Splitter(), list[Any]()
+    for _, data in splitter.feed(stream) + splitter.finish():
+        text = data.decode(errors="replace").strip()
+        try:
+            event = text if text == "[DONE]" else jsontext.loads(text)
+        except ValueError:
+            event = None
+        if record.expect(
+            "stream.events", isinstance(event, dict) or text == "[DONE]", "it is not", text
+        ):
+            events.append(event)
+        raw = any(mark in data for mark in _LINE_BREAKS)
+        if raw or any(escape in text for escape in ("\\u2028", "\\u2029", "\\u0085")):
+            record.expect("stream.line-breaks", not raw, "one is not", text)
+    record.expect(
+        "stream.events", events, "there is no event", stream[:300].decode(errors="replace")
+    )
+    return events
+
+
+def judge_calls(seen: Seen, record: Record, *, limited: bool) -> None:
+    """`limited` says that a token limit was meant to cut the call off."""
+    ids = set()
+    for call in seen.calls:
+        record.expect(
+            "call.id", call.id and call.id not in ids, f"its id is {call.id!r}", call.event
+        )
+        ids.add(call.id)
+        problem = f"it passes for whole with the arguments {call.arguments!r}"
+        if not call.whole and (seen.cut or limited or not call.finished):
+            record.expect("call.cut-off", not call.finished, problem, call.event)
+        elif call.finished:
+            record.expect("call.arguments", call.whole, problem, call.event)

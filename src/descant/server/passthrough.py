@@ -1,0 +1,38 @@
+"""Routes that go to an upstream and back unchanged."""
+
+from contextlib import suppress
+from functools import partial
+
+from aiohttp import web
+
+from descant.backends.upstream import faults
+from descant.backends.upstream.backend import UpstreamBackend
+from descant.errors import ApiError, RequestError
+
+
+async def _relay(upstream: UpstreamBackend, request: web.Request) -> web.StreamResponse:
+    if ".." in request.path:  # which would reach any route, with the upstream's key
+        raise RequestError("No model has such a name.", status=404)
+    path = request.rel_url.raw_path.removeprefix("/v1").rstrip("/")
+    body = await request.read() if request.method == "POST" else None
+    response = web.StreamResponse()
+    try:
+        async with upstream.open(request.method, path, body) as reply:
+            if reply.content_type == "text/html":
+                raise faults.invalid("answered with HTML: check the URL of --upstream")
+            response.content_type = reply.content_type
+            async for data in reply.content.iter_any():
+                with suppress(ConnectionError):  # the client left, and this task is being cancelled
+                    await response.prepare(request)
+                    await response.write(data)
+    except ApiError:
+        if not (response.prepared and request.transport):
+            raise
+        request.transport.close()  # so that the part that was sent cannot pass for the whole
+    return response
+
+
+def add_routes(app: web.Application, upstream: UpstreamBackend) -> None:
+    relay = partial(_relay, upstream)
+    app.router.add_get("/v1/models{name:(/.*)?}", relay, allow_head=False)
+    app.router.add_post("/v1/{route:(embeddings|completions)/?}", relay)
