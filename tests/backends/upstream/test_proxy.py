@@ -34,9 +34,12 @@ def test_a_chat_request_goes_up_as_it_came(proxy):
         "top_k": 3,
         "novel": {"a": [1]},
     }
+    fields["tools"][0]["cache_control"] = {"type": "ephemeral"}
     fields["tools"][0]["function"]["parameters"].pop("additionalProperties")
     assert server.chat(messages, **fields).raw["model"] == "big"
     assert server.engine.requests == [{"messages": messages, **fields, **STREAMING}]
+    server.chat(tools=[{"type": "web_search"}, WEATHER])
+    assert server.engine.requests[1]["tools"] == [WEATHER]
 
 
 def test_a_responses_request_goes_up_as_chat(proxy):

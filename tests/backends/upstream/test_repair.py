@@ -326,9 +326,9 @@ FAULTS = [
     *("name split", "early", "new ids", "id again", "name again", "interleaved", "blank", "stop"),
 ]
 AMBIGUOUS = [
-    *({"interleaved", lost} for lost in ("no index", "index 0")),
-    *({"no id", lost} for lost in ("no index", "index 0", "new ids")),
-    *({"new ids", other} for other in ("again", "placeholder", "name again")),
+    *({lost, other} for lost in ("no index", "index 0") for other in ("interleaved", "no id")),
+    *({"new ids", "name again", other} for other in ("again", "placeholder")),
+    {"interleaved", "empty", "again"},
 ]
 """Together, these give a stream that could as well mean other calls."""
 
@@ -337,7 +337,7 @@ def test_a_corrupted_stream_gives_the_original_back():
     rng, tried = random.Random(0), Counter()
     for _ in range(1200):
         faults = set(rng.sample(FAULTS, rng.randint(0, 4)))
-        if any(pair <= faults for pair in AMBIGUOUS):
+        if any(mix <= faults for mix in AMBIGUOUS):
             continue
         calls = [
             (rng.choice(["read_a", "read_b"]), generate.arguments(rng, 2))

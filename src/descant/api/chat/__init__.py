@@ -10,13 +10,11 @@ from descant.api import wire
 from descant.api.chat.encoder import ChatEncoder, completion
 from descant.api.chat.request import ChatRequest
 
-_REWRITTEN = ("stream", "stream_options", "tools", "tool_choice", "parallel_tool_calls")
-
 
 class ChatEndpoint(wire.Endpoint):
     def __init__(self, body: bytes, model: str | None) -> None:
         request = wire.decode(body, ChatRequest)
-        verbatim = partial(wire.fields_of, body, but=_REWRITTEN)
+        verbatim = partial(wire.fields_of, body, but=())
         self.conversation = replace(request.read(), verbatim=verbatim)
         self.stream = bool(request.stream)
         self._usage = bool(request.stream_options and request.stream_options.include_usage)

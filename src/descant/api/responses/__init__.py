@@ -14,7 +14,7 @@ _REWRITTEN = {  # or with no meaning on Chat Completions
     *("input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "text", "reasoning"),
     *("max_output_tokens", "max_tool_calls", "include", "top_logprobs", "stream", "stream_options"),
     *("store", "metadata", "truncation", "previous_response_id", "conversation", "prompt"),
-    *("background", "context_management", "client_metadata"),
+    *("messages", "background", "context_management", "client_metadata"),
 }
 
 

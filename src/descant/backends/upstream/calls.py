@@ -35,6 +35,18 @@ class Call:
         return self.arguments.closed or self.arguments.broken
 
 
+def _strayed(fragment: Fragment, placed: Call | None, newest: Call) -> bool:
+    """Whether this is text that its index has no use for, while the newest call waits for some."""
+    text = fragment.text
+    if fragment.name or not text or newest.over:
+        return False
+    if placed is None:
+        return not (newest.arguments.started and text.startswith("{"))
+    if not placed.over or fragment.id or text.isspace():
+        return False
+    return not (newest.arguments.given and text == placed.arguments.raw)
+
+
 class Calls:
     def __init__(
         self, declared: Collection[str], note: Note, begun: Callable[[Call], None]
@@ -67,36 +79,28 @@ class Calls:
             self._by_id[fragment.id] = call
 
     def _likeliest(self, fragment: Fragment) -> Call | None:
-        position, call_id, name, text = fragment
+        position, call_id = fragment.position, fragment.id
         placed = self._last if position is None else self._by_position.get(position)
         if call_id in self._by_id and not (placed and placed.id == call_id):
             return self._by_id[call_id]
-        last = self._last
-        if last and not name and text and not last.over and placed is not last:
-            # Text for no call that can take it goes to the one that is waiting for some.
-            fits = not (last.arguments.started and text.startswith("{") and placed is None)
-            lost = placed is None or (placed.over and text.strip() and not call_id)
-            if (
-                lost
-                and fits
-                and not (placed and last.arguments.started and text == placed.arguments.raw)
-            ):
-                self._note("index-wrong")
-                return last
+        if self._last and self._last is not placed and _strayed(fragment, placed, self._last):
+            self._note("index-wrong")
+            return self._last
         return placed
 
     def _continues(self, call: Call, fragment: Fragment) -> bool:
         position, call_id, name, text = fragment
+        arguments = call.arguments
         new_id = bool(call_id and call.id) and self._by_id.get(call_id) is not call
         if not name:
             return not (new_id and call.over)
         if name != call.name:
-            unnamed = call.name not in self._declared and not (call.name and (new_id or call.over))
-            return unnamed or self._longer(call, name)
-        if call.over or (call.arguments.given and not call.arguments.started and new_id):
+            settled = (new_id or call.over) if call.name else (new_id and call.over)
+            return (call.name not in self._declared and not settled) or self._longer(call, name)
+        if call.over or (arguments.given and not arguments.started and (new_id or not text)):
             return False
         if position is not None and self._by_position.get(position) is not call:
-            return bool(text) and call.arguments.started and not text.startswith("{")
+            return bool(text) and arguments.started and not text.startswith("{")
         return bool(text) or not new_id
 
     def _longer(self, call: Call, piece: str) -> bool:
@@ -111,6 +115,8 @@ class Calls:
         name = fragment.name
         if not name:
             return
+        if not call.name:
+            call.twin = None
         spelled = call.name + name
         if call.name not in self._declared and any(n.startswith(spelled) for n in self._declared):
             self._note("name-split" if call.name else "name-late")
@@ -127,7 +133,7 @@ class Calls:
             self._note("index-missing" if position is None else "index-wrong")
         if not call_id:
             self._note("id-missing")
-        repeats = before and call_id in ("", before.id) and name in ("", before.name)
+        repeats = before and (not name or (name == before.name and call_id in ("", before.id)))
         self._last = Call(call_id, name, Arguments(self._note), before if repeats else None)
         self._begun(self._last)
         return self._last

@@ -94,6 +94,8 @@ class Lineup:
         if call.twin and _repeats(call, call.twin):
             self._note("call-repeated")
             return
+        if call.twin:
+            call.name = call.name or call.twin.name
         if call.name not in self._declared:
             if not cut or arguments.closed:
                 self._note("call-undeclared")

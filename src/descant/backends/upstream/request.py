@@ -15,6 +15,7 @@ from descant.conversation import (
     Result,
     Tool,
 )
+from descant.schemas import without
 
 Object = dict[str, Any]
 
@@ -98,20 +99,25 @@ def _format(format: Format) -> Object:
     return {"type": "json_schema", "json_schema": _present(spec | {"strict": format.strict})}
 
 
+def _translated(conversation: Conversation) -> Object:
+    sampling = conversation.sampling
+    fields = {
+        "messages": _messages(conversation.entries),
+        "response_format": conversation.format and _format(conversation.format),
+        "reasoning_effort": conversation.effort,
+        "max_tokens": sampling.max_tokens,
+        "logprobs": None if sampling.top_logprobs is None else True,
+        "top_logprobs": sampling.top_logprobs,
+    }
+    return _present(fields | _tool_fields(conversation))
+
+
 def body(conversation: Conversation) -> Object:
     """Always streamed, so that a client gets the same answer whether it streams or not."""
-    verbatim, sampling = conversation.verbatim(), conversation.sampling
-    fields = _tool_fields(conversation) | {
-        "stream": True,
-        "stream_options": {"include_usage": True},
-    }
-    if "messages" not in verbatim:
-        fields |= {
-            "messages": _messages(conversation.entries),
-            "response_format": conversation.format and _format(conversation.format),
-            "reasoning_effort": conversation.effort,
-            "max_tokens": sampling.max_tokens,
-            "logprobs": None if sampling.top_logprobs is None else True,
-            "top_logprobs": sampling.top_logprobs,
-        }
-    return verbatim | _present(fields)
+    fields = conversation.verbatim()
+    if "messages" not in fields:
+        fields |= _translated(conversation)
+    elif len(fields.get("tools") or ()) > len(conversation.tools):  # some were left out
+        fields = without(fields, "tools", "tool_choice", "parallel_tool_calls")
+        fields |= _present(_tool_fields(conversation))
+    return fields | {"stream": True, "stream_options": {"include_usage": True}}
