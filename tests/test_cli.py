@@ -7,14 +7,13 @@ import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from aiohttp import web
 
 from tests.support import WEATHER, conformance, hermes_call, missing, named, real_template, tool
 from tests.support.engines import FakeEngine
-from tests.support.process import DESCANT, eventually, serving
+from tests.support.process import DESCANT, descendants, eventually, living, serving
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -31,18 +30,6 @@ def refusal(*arguments):
     assert (done.returncode, done.stdout) == (1, "")
     assert all(said.startswith("descant: Loading") for said in progress), done.stderr
     return line
-
-
-def engine_of(server):
-    pid = server.process.pid
-    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
-def alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
-    except OSError:
-        return False
 
 
 @pytest.fixture
@@ -106,25 +93,25 @@ def test_a_template_saved_on_windows_reads_like_a_clean_one(stage, tmp_path):
 
 @linux_only
 def test_the_engine_is_restarted_after_a_crash(tiny_model):
-    with serving(tiny_model("hermes")) as server:
-        (first,) = engine_of(server)
+    with serving(tiny_model("hermes"), "--interpreter", "off") as server:
+        (first,) = descendants(server.process.pid)
         request = {"input": "Hi", "stream": True, "logit_bias": {ord("a"): 100}}
         with server.http.stream("POST", "/v1/responses", json=request) as reply:
             os.kill(first, signal.SIGKILL)
             assert conformance.responses_stream(reply.read().decode()).finish == "error"
         eventually(lambda: server.http.get("/health").status_code == 200)
         assert server.chat(max_tokens=3, logit_bias={ord("a"): 100}).content == "aaa"
-        assert engine_of(server) != [first]
+        assert first not in descendants(server.process.pid)
 
 
 @linux_only
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_the_engine_never_outlives_the_server(tiny_model, name):
-    with serving(tiny_model("hermes"), stderr=subprocess.PIPE) as server:
-        (engine,) = engine_of(server)
+    with serving(tiny_model("hermes"), "--interpreter", "off", stderr=subprocess.PIPE) as server:
+        (engine,) = descendants(server.process.pid)
         server.process.send_signal(getattr(signal, name))
         assert server.process.wait(30) == (-9 if name == "SIGKILL" else 0)
-        eventually(lambda: not alive(engine))
+        eventually(lambda: engine not in living())
         assert "Traceback" not in server.process.stderr.read()
 
 

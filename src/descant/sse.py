@@ -27,9 +27,13 @@ class Splitter:
         self._line: list[bytes] = []
         self._data: list[bytes] = []
         self._name = b""
+        self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
-        *lines, rest = chunk.split(b"\n")
+        if chunk:
+            after_cr, self._after_cr = self._after_cr, chunk.endswith(b"\r")
+            chunk = chunk.removeprefix(b"\n") if after_cr else chunk
+        *lines, rest = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
         if lines and self._line:
             lines[0] = b"".join([*self._line, lines[0]])
             self._line.clear()
@@ -37,7 +41,7 @@ class Splitter:
             self._line.append(rest)
         events = []
         for line in lines:
-            field, _, value = line.removesuffix(b"\r").removeprefix(BOM_UTF8).partition(b":")
+            field, _, value = line.removeprefix(BOM_UTF8).partition(b":")
             if field == b"data":
                 self._data.append(value.removeprefix(b" "))
             elif field == b"event":
@@ -52,4 +56,4 @@ class Splitter:
 
     def finish(self) -> list[tuple[bytes, bytes]]:
         """A last event whose newlines never came."""
-        return self.feed(b"\n\n")
+        return self.feed(b"\r\r")

@@ -25,7 +25,7 @@ def finish(reason):
 
 
 def wire(entries):
-    """Deltas, or `finish_reason`, `chunk`, `raw_sse` and `eof` entries, as the bytes of a stream."""
+    """Deltas, or `finish_reason`, `chunk`, `raw_sse` and `eof` entries, as a stream."""
     text = ""
     for entry in entries:
         if "eof" in entry:
@@ -38,7 +38,7 @@ def wire(entries):
 
 
 class FakeUpstream:
-    """`script` is a list of entries for `wire`, bytes, or a handler; a tuple has one per request."""
+    """`script` is a list of entries for `wire`, bytes, or a handler; a tuple, one a request."""
 
     def __init__(self):
         self.script = [{"content": "Hello."}, finish("stop")]

@@ -13,7 +13,7 @@ from aiohttp import web
 from descant.errors import StartupError
 from tests.support import hermes_call, mcp_server, user
 from tests.support.gbnf import Gbnf
-from tests.support.process import eventually
+from tests.support.process import descendants, eventually
 
 BREST = hermes_call("tide", '{"port": "Brest"}')
 HIGH_WATER = "High water at Brest: 14:05"
@@ -98,12 +98,13 @@ def test_a_stdio_server_is_reached_by_its_label(fake, tmp_path):
     (path := tmp_path / "mcp.json").write_bytes(
         json.dumps(config, indent=2).replace("\n", "\r\n").encode("utf-8-sig")
     )
-    server = fake(mcp_config=path)
+    server, before = fake(mcp_config=path), descendants()
     server.engine.script = (BREST, "Done.")
     answer = server.respond(
         tools=[{"type": "mcp", "server_label": "local", "require_approval": "never"}], stream=True
     )
     assert answer.hosted[1]["output"] == HIGH_WATER
+    eventually(lambda: descendants() <= before)
 
 
 @pytest.mark.parametrize("allowed", [["tide"], {"tool_names": ["tide"]}, {"read_only": True}])

@@ -17,7 +17,7 @@ from descant.errors import StartupError
 from descant.tools.interpreter import containers
 from tests.support import PYTHON, WITH_OUTPUTS, cell, missing, real_template, user
 from tests.support.engines import FakeEngine
-from tests.support.process import eventually, serving
+from tests.support.process import descendants, eventually, living, serving
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 LOST = "all earlier variables, imports and files are lost"
@@ -47,24 +47,6 @@ def cells(server, *codes, container=None, input="Hi"):
     told = [item["outputs"][0]["logs"] for item in answer.hosted]
     assert all(text in server.engine.prompt for text in told)
     return told
-
-
-def living():
-    """Each process that has not ended, with its parent."""
-    found = {}
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            state, parent = path.read_text().rpartition(")")[2].split()[:2]
-            if state != "Z":
-                found[int(path.parent.name)] = int(parent)
-    return found
-
-
-def descendants(root=None):
-    parents, family = living(), [root or os.getpid()]
-    for pid in family:
-        family += [child for child, parent in parents.items() if parent == pid]
-    return set(family[1:])
 
 
 def test_it_behaves_like_a_notebook(notebook):

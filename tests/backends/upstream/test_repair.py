@@ -195,7 +195,7 @@ def test_further_kinds_of_fault(deltas, calls):
         "<tool_call>\n<function=f>\n<parameter=a>\n1\n</parameter>\n</function>\n</tool_call>",
         "<function=f><parameter=a>1</parameter></function>",
         "<|tool_call>call:f{a:1}<tool_call|>",
-        f"<|start|>assistant<|channel|>commentary to=functions.f <|constrain|>json<|message|>{A1}<|call|>",
+        f"<|start|>assistant<|channel|>commentary to=functions.f json<|message|>{A1}<|call|>",
     ],
 )
 def test_a_leaked_call_counts_only_if_it_is_declared_whole_and_not_quoted(markup):

@@ -127,7 +127,7 @@ def lay_out(conversation: Conversation, shield: Shield) -> Chat:
     if format := conversation.format:
         name, description, schema = shield.value([format.name, format.description, format.schema])
         format = replace(format, name=name, description=description, schema=schema)
-    options = shield.value(dict(conversation.template_options))
+    options = {name: shield.value(value) for name, value in conversation.template_options.items()}
     if effort := conversation.effort:
         options.setdefault("enable_thinking", effort != "none")
     return Chat(system, turns, tools, format, effort, options)
