@@ -126,3 +126,23 @@ def test_arguments_come_in_any_order_and_an_answer_in_the_schemas():
     assert not rules.accepts(call % '{"b": 1}')
     assert not rules.accepts(call % '{"b": 1, "a": 2, "b": 1}')
     assert not grammar(declared["function"]["parameters"]).accepts('{"b": 1, "a": 2}')
+
+
+@pytest.mark.parametrize(
+    ("family", "call"),
+    [
+        ("gemma4", '<|tool_call>call:f7{s:<|"|>%s<|"|>}<tool_call|>'),
+        (
+            "qwen-xml",
+            "<tool_call>\n<function=f7>\n<parameter=s>\n%s\n</parameter>\n</function>\n"
+            "</tool_call>",
+        ),
+    ],
+)
+def test_many_lengths_of_unescaped_strings_share_their_rules(family, call):
+    tools = [
+        tool(f"f{n}", True, s={"type": "string", "minLength": 2, "maxLength": 100 + n})
+        for n in range(100)
+    ]
+    rules = prompts.grammar(family, tools=tools, tool_choice="required", reasoning_effort="none")
+    assert [rules.accepts(call % ("<" * n)) for n in (1, 2, 107, 108)] == [False, True, True, False]

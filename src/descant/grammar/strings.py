@@ -1,6 +1,7 @@
 """Grammars for strings, with JSON's escapes or with none."""
 
 import json
+from collections.abc import Sized
 
 from descant import jsontext
 from descant.grammar import automata
@@ -12,6 +13,12 @@ _PLAIN = automata.complement(((0, 0x1F), (0x22, 0x22), (0x5C, 0x5C)))
 _SHORT = {'"': '"', "\\": "\\", "/": "/", "\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
 _WORTH_ESCAPING: Ranges = ((0, 0x1F), (0x7F, 0xFFFF))
 _ASTRAL: Ranges = ((0x10000, LAST),)
+_Remaining = tuple[int, int, int | None]  # a state, and the least and most characters to come
+
+
+def _countable(most: int | None, states: Sized) -> int | None:
+    """A limit that would take too many rules is left to the check afterwards."""
+    return None if most is None or most * len(states) > MAX_STATES else most
 
 
 def _hex(lo: int, hi: int, width: int = 4) -> str:
@@ -33,13 +40,30 @@ class Strings:
     def __init__(self, grammar: Grammar) -> None:
         self._grammar = grammar
         self._spellings: dict[Ranges, str] = {}
-        self._free: dict[tuple[str, ...], str] = {}
+        self._free: dict[tuple[str, ...], dict[_Remaining, str]] = {}
 
-    def free(self, markers: tuple[str, ...]) -> str:
-        """Any text without these markers."""
-        if markers not in self._free:
-            self._free[markers] = self._grammar.automaton(automata.avoiding(markers))
-        return self._free[markers]
+    def free(self, markers: tuple[str, ...], least: int = 0, most: int | None = None) -> str:
+        """Any text without these markers. Lengths count down, so all limits share their rules."""
+        edges, names = automata.avoiding(markers).edges, self._free.setdefault(markers, {})
+        if least * len(edges) > MAX_STATES:
+            raise automata.Unenforceable("its `minLength` needs too large a grammar")
+        spelled = [{to: self._grammar.rule(chars(on)) for to, on in e.items()} for e in edges]
+        undefined: list[_Remaining] = []
+
+        def name(at: _Remaining) -> str:
+            if at not in names:
+                names[at] = self._grammar.reserve()
+                undefined.append(at)
+            return names[at]
+
+        start = name((0, least, _countable(most, edges)))
+        while undefined:
+            state, least, most = at = undefined.pop()
+            left = (max(least - 1, 0), most and most - 1)
+            moves = spelled[state].items() if most != 0 else ()
+            options = [sequence(char, name((to, *left))) for to, char in moves]
+            self._grammar.define(names[at], choice(options + [""] * (not least)))
+        return start
 
     def exactly(self, text: str, notation: Notation) -> str:
         """The inside of one string. A model may escape its accents, or not."""
@@ -58,16 +82,13 @@ class Strings:
         """The inside of any string that the automaton accepts, at such a length."""
         if most is not None and most < least:
             raise automata.Unenforceable("no value meets its constraints")
-        if notation.terminators:
-            if dfa is None and not least and most is None:
-                return self.free(notation.terminators)
-            writable = automata.avoiding(notation.terminators)
-            dfa = dfa & writable if dfa else writable
+        if dfa is None and notation.terminators:
+            return self.free(notation.terminators, least, most)
         if dfa is None:
             return self._grammar.counted(self._spelled(ANY), least, most)
-        if most is not None and most * len(dfa.edges) > MAX_STATES:
-            most = None  # counting so far takes too many rules: the check afterwards holds it
-        dfa = dfa.sized(least, most)
+        if notation.terminators:
+            dfa &= automata.avoiding(notation.terminators)
+        dfa = dfa.sized(least, _countable(most, dfa.edges))
         return self._grammar.automaton(dfa, chars if notation.terminators else self._spelled)
 
     def _spelled(self, ranges: Ranges) -> str:
