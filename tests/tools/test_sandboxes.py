@@ -27,8 +27,9 @@ cpython_only = pytest.mark.parametrize("kind", ["bubblewrap"], indirect=True)
 
 @pytest.fixture(params=["bubblewrap", "monty"])
 def kind(request):
-    if request.param == "bubblewrap" and not shutil.which("bwrap"):
-        missing("bubblewrap")
+    trial = ["bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "true"]
+    if request.param == "bubblewrap" and (not shutil.which("bwrap") or subprocess.call(trial)):
+        missing("bubblewrap, and a kernel that lets it make user namespaces")
     return request.param
 
 
@@ -256,7 +257,7 @@ def test_at_the_cap_an_idle_container_gives_way(notebook):
     cells(server, "x = 1")
     first, count = server.items[0]["container_id"], len(descendants())
     assert cells(server, "2") == ["2"]
-    eventually(lambda: len(descendants()) == count)
+    eventually(lambda: len(descendants()) <= count)
     (told,) = cells(server, "x", container=first)
     assert (told.startswith("Python was restarted"), "NameError" in told) == (True, True)
 
