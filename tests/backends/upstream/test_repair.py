@@ -399,3 +399,9 @@ def test_no_nonsense_makes_it_raise_or_break_a_promise():
             repaired([wire(entries)], api=api) for api in (ChatEndpoint, ResponsesEndpoint)
         )
         assert chat == responses
+
+
+@pytest.mark.parametrize("text", ['{"a": 12', '{"a": [1, ', '{"a"', '{"a": tr', '{"a": "\\u00'])
+def test_a_cut_call_keeps_all_its_text(text):
+    answer = repaired([wire([fragment(0, "a", "f", text), DONE])])
+    assert (answer.unfinished, answer.finish) == ([("f", text)], "length")

@@ -118,6 +118,9 @@ class Arguments:
             if not self._placeholder:
                 self._note("arguments-empty")
             self._append("{}")
+        read = "".join(self._json.parts)
+        if not (self._json.closed or self.broken) and read and self.raw.startswith(read):
+            self._json.parts.append(self.raw[len(read) :])  # such as a number that was cut
 
     def _append(self, text: str) -> str:
         self._raw.append(text)
