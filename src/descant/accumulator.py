@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from descant import jsontext
 from descant.checks import Checks
 from descant.conversation import Call, Conversation, Hosted
 from descant.errors import ApiError
@@ -38,6 +39,14 @@ class Outcome:
     images: Sequence[str] = ()
     error: Mapping[str, Any] | None = None
     tools: Sequence[Mapping[str, Any]] = ()
+
+
+def failure_text(error: Any) -> str:
+    """What the model is told of an outcome's `error`, both at the time and when it is replayed."""
+    match error:
+        case {"message": str(text)} | {"content": [{"text": str(text)}]} | str(text):
+            return f"The tool failed: {text}"
+    return f"The tool failed: {jsontext.dumps(error)}"
 
 
 @dataclass(slots=True)
@@ -158,7 +167,7 @@ class Accumulator:
             return
         round, choice = self.round, self.round.conversation.tool_choice
         hosted = next((t.hosted for t in round.conversation.tools if t.name == start.name), None)
-        surplus = round.calls and (choice.single or not choice.parallel)
+        surplus = round.calls and not choice.several
         if choice.mode == "none" or surplus or (hosted and round.allowance < 1):
             log.warning("Left out a call to %r, which the request does not allow", start.name)
             round.ignored += 1

@@ -130,6 +130,11 @@ class ToolChoice:
     single: bool = False
     """Whether one tool is forced, to be called once."""
 
+    @property
+    def several(self) -> bool:
+        """Whether one turn may hold more than one call."""
+        return self.parallel and not self.single
+
     def allows(self, name: str) -> bool:
         return self.mode != "none" and (self.only is None or name in self.only)
 
@@ -175,6 +180,5 @@ class Conversation:
     sampling: Sampling = Sampling()
     template_options: Mapping[str, Any] = field(default_factory=dict)
     hosting: Hosting = Hosting()
-    model: str | None = None
     verbatim: Callable[[], dict[str, Any]] = dict
     """Reads the request's fields that a Chat Completions upstream is to get just as they came."""

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+Object = dict[str, Any]
+
 MAX_DEPTH = 100
 """The deepest nesting of a schema, or of a call's arguments."""
 
@@ -27,6 +29,15 @@ def loads(text: str) -> Any:
         return json.loads(mend_surrogates(text), parse_constant=_refuse)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def as_object(text: str) -> Object | None:
+    """The JSON object that the text is, if it is one."""
+    try:
+        value = loads(text)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
 
 
 def dumps(value: Any) -> str:

@@ -62,6 +62,10 @@ class Toolbox(Protocol):
         """Whatever goes wrong with the tool is an outcome, which the model is told."""
 
 
+async def _unheard() -> None:
+    """The flush of an answer that is not streamed."""
+
+
 class Run:
     """Generates, runs the server's tools, and generates again, until the model wants no more."""
 
@@ -70,7 +74,7 @@ class Run:
         self._backend = backend
         self._toolbox = toolbox
         self._accumulator = accumulator
-        self._flush: Flush | None = None
+        self._flush: Flush = _unheard
 
     async def prepare(self) -> None:
         """Raises for whatever can be refused without generating."""
@@ -80,7 +84,7 @@ class Run:
             raise bad_field("tool_choice", "a call is required, but this server has no such tool.")
         await self._begin(conversation, conversation.hosting.max_calls or math.inf)
 
-    async def execute(self, flush: Flush | None = None) -> Answer:
+    async def execute(self, flush: Flush = _unheard) -> Answer:
         """Always ends the answer, in an error if need be. Cancelling it cancels the engine.
 
         The engine is not read while `flush` waits, so a slow client holds it back. The ending is
@@ -165,16 +169,13 @@ class Run:
         unread = iter(events)
         while item := self._accumulator.feed(unread):
             await self._run(item)
-        if self._flush:
-            await self._flush()
+        await self._flush()
 
     async def _run(self, item: Item) -> Outcome:
-        if self._flush:
-            await self._flush()
+        await self._flush()
         outcome = await self._toolbox.run(item)
         self._accumulator.settle(item, outcome)
-        if self._flush:
-            await self._flush()
+        await self._flush()
         return outcome
 
 

@@ -5,12 +5,12 @@ from codecs import BOM_UTF8
 KEEP_ALIVE = b": keep-alive\n\n"
 
 # httpx's `iter_lines()` splits at these too. In JSON they only occur inside strings.
-_LINE_BREAKS = [(char.encode(), b"\\u%04x" % ord(char)) for char in "\x85\u2028\u2029"]
+LINE_BREAKS = {char.encode(): b"\\u%04x" % ord(char) for char in "\x85\u2028\u2029"}
 
 
 def frame(json: bytes, event: str | None = None) -> bytes:
     if not json.isascii():
-        for char, escape in _LINE_BREAKS:
+        for char, escape in LINE_BREAKS.items():
             json = json.replace(char, escape)
     if event is None:
         return b"data: %b\n\n" % json

@@ -28,8 +28,8 @@ from descant.conversation import (
     ToolChoice,
 )
 from descant.errors import bad_field, note_left_out
+from descant.jsontext import Object
 
-Object = dict[str, Any]
 Content = str | list[Object | str] | None
 Positive = Annotated[int, Meta(ge=1)]
 _Share = Annotated[float, Meta(ge=0, le=1)]
@@ -197,9 +197,7 @@ class Request(msgspec.Struct, kw_only=True):
         )
         choice = self._choice({tool.name for tool in tools})
         options = self.chat_template_kwargs or {}
-        return Conversation(
-            entries, tools, choice, format, effort, sampling, options, model=self.model
-        )
+        return Conversation(entries, tools, choice, format, effort, sampling, options)
 
     def _tools(self) -> Iterator[Tool]:
         names = set()

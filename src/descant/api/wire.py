@@ -2,7 +2,6 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +10,7 @@ from descant import jsontext, sse
 from descant.accumulator import Answer, Listener
 from descant.conversation import Conversation
 from descant.errors import ApiError, RequestError, bad_field
+from descant.schemas import without
 
 T = TypeVar("T")
 
@@ -41,8 +41,8 @@ def decode(body: bytes, kind: type[T]) -> T:
         raise RequestError("The request body is nested too deeply.") from None
 
 
-def fields_of(body: bytes, *, but: Collection[str]) -> dict[str, Any]:
-    return {name: value for name, value in decode(body, dict[str, Any]).items() if name not in but}
+def fields_of(body: bytes, *left_out: str) -> jsontext.Object:
+    return without(decode(body, jsontext.Object), *left_out)
 
 
 def convert(value: Any, kind: type[T], param: str) -> T:

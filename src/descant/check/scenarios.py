@@ -1,15 +1,13 @@
 """The requests that a server is tried with, and what each demands of the answer."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from descant.backends.upstream import leaks
 from descant.check.rules import Record
 from descant.check.seen import Seen
 from descant.conversation import Tool
 from descant.events import End, Start
-
-Object = dict[str, Any]
+from descant.jsontext import Object
 
 
 def _tool(name: str, description: str, *strings: str) -> Tool:

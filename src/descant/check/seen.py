@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 from descant import jsontext, sse
 from descant.check.rules import Record
 
-_LINE_BREAKS = [char.encode() for char in "\x85\u2028\u2029"]
-
 
 class SeenCall(NamedTuple):
     id: str
@@ -19,12 +17,7 @@ class SeenCall(NamedTuple):
 
     @property
     def whole(self) -> bool:
-        try:
-            return isinstance(self.arguments, str) and isinstance(
-                jsontext.loads(self.arguments), dict
-            )
-        except ValueError:
-            return False
+        return isinstance(self.arguments, str) and jsontext.as_object(self.arguments) is not None
 
 
 @dataclass(slots=True)
@@ -40,16 +33,11 @@ def events_of(stream: bytes, record: Record) -> list[Any]:
     splitter, events = sse.Splitter(), list[Any]()
     for _, data in splitter.feed(stream) + splitter.finish():
         text = data.decode(errors="replace").strip()
-        try:
-            event = text if text == "[DONE]" else jsontext.loads(text)
-        except ValueError:
-            event = None
-        if record.expect(
-            "stream.events", isinstance(event, dict) or text == "[DONE]", "it is not", text
-        ):
+        event = text if text == "[DONE]" else jsontext.as_object(text)
+        if record.expect("stream.events", event is not None, "it is not", text):
             events.append(event)
-        raw = any(mark in data for mark in _LINE_BREAKS)
-        if raw or any(escape in text for escape in ("\\u2028", "\\u2029", "\\u0085")):
+        raw = any(char in data for char in sse.LINE_BREAKS)
+        if raw or any(escape in data for escape in sse.LINE_BREAKS.values()):
             record.expect("stream.line-breaks", not raw, "one is not", text)
     record.expect(
         "stream.events", events, "there is no event", stream[:300].decode(errors="replace")

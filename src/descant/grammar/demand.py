@@ -17,7 +17,7 @@ class Demand:
         choice = conversation.tool_choice
         self.tools = [tool for tool in conversation.tools if choice.allows(tool.name)]
         self.must_call = choice.mode == "required"
-        self.parallel = choice.parallel and not choice.single
+        self.parallel = choice.several
         self.format = conversation.format
         self.grammar = Grammar()
         self._strings = Strings(self.grammar)

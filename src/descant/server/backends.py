@@ -86,7 +86,7 @@ async def _remote(settings: Settings, url: URL) -> AsyncIterator[NativeBackend]:
                 backend = await _connect(LlamaCpp(session, address), settings)
             except ApiError as error:
                 if error.status != 503:
-                    where = url.with_user(None)
+                    where = locate.shown(str(url))
                     raise StartupError(f"no llama.cpp server at {where}. {error.message}") from None
                 if not waited:
                     log.info("Waiting for the engine to load its model")

@@ -19,7 +19,7 @@ async def _relay(upstream: UpstreamBackend, request: web.Request) -> web.StreamR
     try:
         async with upstream.open(request.method, path, body) as reply:
             if reply.content_type == "text/html":
-                raise faults.invalid("answered with HTML: check the URL of --upstream")
+                raise faults.html()
             response.content_type = reply.content_type
             async for data in reply.content.iter_any():
                 with suppress(ConnectionError):  # the client left, and this task is being cancelled

@@ -10,7 +10,7 @@ import mcp
 from mcp.client.streamable_http import streamable_http_client
 
 from descant import jsontext
-from descant.accumulator import Outcome
+from descant.accumulator import Outcome, failure_text
 from descant.conversation import McpRequest
 from descant.errors import RequestError
 from descant.tools.mcp_allowed import McpServer
@@ -62,12 +62,12 @@ class Connection:
         except Exception as error:
             code = error.code if isinstance(error, mcp.MCPError) else _UNREACHABLE
             fault = {"type": "mcp_protocol_error", "code": code, "message": _cause(error)}
-            return Outcome(f"The tool failed: {fault['message']}", error=fault)
+            return Outcome(failure_text(fault), error=fault)
         if not result.is_error:
             return Outcome(_text(result))
         content = [{"type": "text", "text": _text(result)}]
         fault = {"type": "mcp_tool_execution_error", "content": content}
-        return Outcome(f"The tool failed: {_text(result)}", error=fault)
+        return Outcome(failure_text(fault), error=fault)
 
 
 async def _hold(server: McpServer, request: McpRequest, ready: asyncio.Future[Connection]) -> None:

@@ -14,7 +14,7 @@ from descant.api.chat.request import ChatRequest
 class ChatEndpoint(wire.Endpoint):
     def __init__(self, body: bytes, model: str | None) -> None:
         request = wire.decode(body, ChatRequest)
-        verbatim = partial(wire.fields_of, body, but=())
+        verbatim = partial(wire.fields_of, body)
         self.conversation = replace(request.read(), verbatim=verbatim)
         self.stream = bool(request.stream)
         self._usage = bool(request.stream_options and request.stream_options.include_usage)

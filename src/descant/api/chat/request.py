@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import msgspec
 
 from descant.api import openai
-from descant.api.openai import Content, Object, Positive
+from descant.api.openai import Content, Positive
 from descant.conversation import Call, Conversation, Effort, Entry, Message, Reasoning, Result
 from descant.errors import bad_field, note_left_out
+from descant.jsontext import Object
 
 
 class _Function(msgspec.Struct):

@@ -21,7 +21,7 @@ _REWRITTEN = {  # or with no meaning on Chat Completions
 class ResponsesEndpoint(wire.Endpoint):
     def __init__(self, body: bytes, model: str | None) -> None:
         request = wire.decode(body, ResponsesRequest)
-        verbatim = partial(wire.fields_of, body, but=_REWRITTEN)
+        verbatim = partial(wire.fields_of, body, *_REWRITTEN)
         self.conversation = replace(request.read(), verbatim=verbatim)
         self.stream = bool(request.stream)
         self._response = Response(request, self.conversation, model or request.model or "")

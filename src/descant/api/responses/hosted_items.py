@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from descant.accumulator import Item, Outcome
-from descant.api.openai import Object
 from descant.conversation import Hosted, Hosting
 from descant.families.scanners.code import code_of
+from descant.jsontext import Object
 
 TYPES = {
     "code": "code_interpreter_call",

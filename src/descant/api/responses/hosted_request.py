@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from descant import jsontext
-from descant.api.openai import Object
+from descant.accumulator import failure_text
 from descant.api.wire import convert
 from descant.conversation import (
     Call,
@@ -19,6 +19,7 @@ from descant.conversation import (
     Result,
 )
 from descant.errors import bad_field
+from descant.jsontext import Object
 
 TOOL_TYPES = ("code_interpreter", "mcp")
 ITEM_TYPES = (
@@ -158,7 +159,7 @@ class HostedReader:
         else:
             self._settled.add(call_id)
             yield Result(
-                call_id, [call.output or "" if call.error is None else _failure(call.error)]
+                call_id, [call.output or "" if call.error is None else failure_text(call.error)]
             )
 
     def hosting(self, tools: Sequence[Object], max_calls: int | None) -> Hosting:
@@ -197,11 +198,3 @@ class HostedReader:
             never,
             listed=spec.server_label in self._listed,
         )
-
-
-def _failure(error: Any) -> str:
-    """In the words that the model was told at the time."""
-    match error:
-        case {"message": str(text)} | {"content": [{"text": str(text)}]} | str(text):
-            return f"The tool failed: {text}"
-    return f"The tool failed: {jsontext.dumps(error)}"

@@ -4,12 +4,12 @@ import time
 from typing import Any
 
 from descant.accumulator import Answer, Item, new_id
-from descant.api.openai import Object
 from descant.api.responses import hosted_items
 from descant.api.responses.request import ResponsesRequest
 from descant.conversation import Conversation, Format, ToolChoice
 from descant.errors import RequestError
 from descant.events import Usage
+from descant.jsontext import Object
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 _STATUSES = {None: "in_progress", "error": "failed"} | dict.fromkeys(_INCOMPLETE, "incomplete")

@@ -8,11 +8,12 @@ import msgspec
 
 from descant import jsontext
 from descant.api import openai
-from descant.api.openai import Content, Object, Positive
+from descant.api.openai import Content, Positive
 from descant.api.responses.hosted_request import ITEM_TYPES, TOOL_TYPES, HostedReader
 from descant.api.wire import convert
 from descant.conversation import Call, Conversation, Effort, Entry, Message, Reasoning, Result
 from descant.errors import bad_field
+from descant.jsontext import Object
 
 _STATELESS = "this server stores no responses: send the whole history as `input`."
 Summary = Literal["auto", "concise", "detailed"]

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from descant import jsontext
 from descant.backends.native.markers import Shield
@@ -33,18 +32,10 @@ def _text(parts: Sequence[Part]) -> str:
     return "\n".join(p if isinstance(p, str) else f"[{p.kind} omitted]" for p in parts)
 
 
-def _values(arguments: str) -> dict[str, Any] | None:
-    try:
-        values = jsontext.loads(arguments)
-    except ValueError:
-        return None
-    return values if isinstance(values, dict) and not jsontext.too_deep(values) else None
-
-
 def _exchange(call: Call, shield: Shield) -> Exchange:
     arguments = call.arguments if call.arguments.strip() else "{}"
-    values = _values(arguments)
-    if values is None:
+    values = jsontext.as_object(arguments)
+    if values is None or jsontext.too_deep(values):
         values = {"broken_arguments": arguments}
         arguments = jsontext.dumps(values)
     call_id, name = shield.text(call.call_id), shield.name(call.name)

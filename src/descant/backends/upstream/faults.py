@@ -28,7 +28,7 @@ def reported(body: bytes, status: int | None = None, retry_after: str | None = N
     fields = fields if isinstance(fields, dict) else {"message": fields}
     message = fields.get("message") or fields.get("detail") or text[:1000]
     code, param = fields.get("code"), fields.get("param")
-    if status is None or status < 400:
+    if status is None:
         status = code if isinstance(code, int) and 400 <= code < 600 else None
     if _OVERFLOW.search(text):
         code = "context_length_exceeded"
@@ -46,6 +46,10 @@ def reported(body: bytes, status: int | None = None, retry_after: str | None = N
 
 def invalid(problem: str) -> ApiError:
     return EngineError(f"The upstream {problem}.", code="upstream_error")
+
+
+def html() -> ApiError:
+    return invalid("answered with HTML: check the URL of --upstream")
 
 
 class Repairs(Counter[str]):

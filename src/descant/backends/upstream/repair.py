@@ -15,9 +15,8 @@ from descant.backends.upstream.lineup import Lineup
 from descant.conversation import Conversation
 from descant.errors import ApiError, EngineError
 from descant.events import Event, Finish, Logprob, Usage
+from descant.jsontext import Object
 from descant.schemas import get
-
-Object = dict[str, Any]
 
 _CUT = ("length", "max_tokens", "model_length")
 _FAILED = ("error", "abort")
@@ -63,6 +62,7 @@ class Repair:
         self._unsplit: list[bytes] | None = []
         """The body, for as long as it may be plain JSON."""
         self._first = b""
+        self._may_hold_halves = False
         self._halves: dict[object, str] = {}
         self._said = False
         self._reason = ""
@@ -95,7 +95,7 @@ class Repair:
             raise faults.invalid(f"ended its answer with {reason!r}")
         if not reason and not (self.done and self._said):
             if self._first == b"<":
-                raise faults.invalid("answered with HTML: check the URL of --upstream")
+                raise faults.html()
             raise faults.invalid("ended its reply before the answer was finished")
         self._content.finish()
         cut = reason in _CUT or reason == "content_filter"
@@ -151,7 +151,7 @@ class Repair:
             return None
         try:
             chunk = json.loads(data.decode(errors="replace"), strict=False)
-            self._halves.setdefault(None, "")  # it may hold half a character
+            self._may_hold_halves = True  # msgspec refuses those, and this does not
             return chunk
         except (ValueError, RecursionError):
             if b"\n" not in data.strip():
@@ -163,7 +163,7 @@ class Repair:
 
     def _whole(self, field: object, text: str) -> str:
         """Joins the two halves of a character that a server cut in UTF-16."""
-        if not self._halves:
+        if not self._may_hold_halves:
             return text
         text = self._halves.pop(field, "") + text
         if text and "\ud800" <= text[-1] <= "\udbff":

@@ -15,9 +15,8 @@ from descant.conversation import (
     Result,
     Tool,
 )
+from descant.jsontext import Object
 from descant.schemas import without
-
-Object = dict[str, Any]
 
 
 def _content(parts: Sequence[Part]) -> str | list[Any]:

@@ -85,7 +85,7 @@ class Containers:
     async def _execute(self, container: Container, code: str) -> Cell | None:
         async with container.busy:
             try:
-                sandbox = self._sandboxes.pop(container, None) or await self._start(container)
+                sandbox = self._sandboxes.pop(container, None) or await self._start()
             except TimeoutError:
                 return None
             self._sandboxes[container] = sandbox
@@ -95,7 +95,7 @@ class Containers:
                 if not sandbox.alive:
                     self._stop(container)
 
-    async def _start(self, container: Container) -> Sandbox:
+    async def _start(self) -> Sandbox:
         """At the cap, an idle container gives its sandbox up; if none is idle, this waits."""
         async with asyncio.timeout(self.runtime.limits.seconds), self._starting:
             while len(self._sandboxes) >= self._max_sandboxes:
@@ -116,14 +116,14 @@ class Containers:
             "crash": "Python crashed, or was made to exit.",
         }
         alive = container in self._sandboxes
-        lines = [cell.output.rstrip("\n"), faults.get(cell.fault or "")]
+        lines = [cell.output.rstrip("\n"), faults.get(cell.fault or "", "")]
         if cell.images:
             lines.append(f"[{len(cell.images)} figure(s) went to the user]")
         lines = list(filter(None, lines)) or [_SILENT]
         if container.lost:
             lines.insert(0 if alive else len(lines), _LOST)
         container.lost = False
-        return "\n".join(filter(None, lines))
+        return "\n".join(lines)
 
     def _stop(self, container: Container) -> None:
         if sandbox := self._sandboxes.pop(container, None):

@@ -31,7 +31,6 @@ class Address:
 class _Failure(msgspec.Struct):
     message: str = "no reason given"
     type: str = ""
-    code: int | str | None = None
 
 
 class _Refusal(msgspec.Struct):
