@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 from functools import cache
 
@@ -9,7 +10,7 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
-from tests.support import ROOT, missing, real_template, tiny  # noqa: E402
+from tests.support import ROOT, missing, prompts, tiny  # noqa: E402
 from tests.support.engines import FakeEngine, Leash  # noqa: E402
 from tests.support.stage import Stage  # noqa: E402
 
@@ -21,13 +22,19 @@ def stage():
 
 
 @pytest.fixture
+def closed_port():
+    """A port of ours on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@pytest.fixture
 def fake(stage):
     """Starts Descant on a fake engine that has a real template, given by family or by name."""
 
     def start(template="hermes", **settings):
-        return stage.descant(
-            FakeEngine(real_template(tiny.TEMPLATES.get(template, template))), **settings
-        )
+        return stage.descant(FakeEngine(prompts.source(template)), **settings)
 
     return start
 

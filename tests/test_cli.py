@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 
@@ -30,14 +29,6 @@ def refusal(*arguments):
     assert (done.returncode, done.stdout) == (1, "")
     assert all(said.startswith("descant: Loading") for said in progress), done.stderr
     return line
-
-
-@pytest.fixture
-def closed_port():
-    """A port of ours on which nothing listens."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]
 
 
 def test_a_start_that_fails_says_why_in_one_line(tmp_path, tiny_model, closed_port, stage):

@@ -1,7 +1,6 @@
 """`descant check`: each rule can fail, real faults are named, and Descant passes."""
 
 import json
-import socket
 import subprocess
 
 import pytest
@@ -188,24 +187,22 @@ def test_a_real_capture_however_it_was_saved(tmp_path, name, rules):
     )
 
 
-def test_what_cannot_be_checked_exits_2(tmp_path, stage):
+def test_what_cannot_be_checked_exits_2(tmp_path, stage, closed_port):
     (text := tmp_path / "text").write_text("data: hello\n\n")
     locked = FakeUpstream()
     locked.script = replying(status=401)
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        attempts = {
-            "no UTF-8 stream": ["--capture", text],
-            "is no UTF-8": ["--capture", DATA / "captures" / "engine-llamacpp-split-utf8.sse"],
-            "cannot read": ["--capture", tmp_path / "absent"],
-            "cannot reach": [f"127.0.0.1:{held.getsockname()[1]}"],
-            "neither route": [stage.host(web.Application())],
-            "--api-key": [stage.host(locked.app())],
-            "either a URL": [],
-        }
-        for cause, arguments in attempts.items():
-            done = check(*arguments)
-            assert (done.returncode, cause in done.stderr) == (2, True)
+    attempts = {
+        "no UTF-8 stream": ["--capture", text],
+        "is no UTF-8": ["--capture", DATA / "captures" / "engine-llamacpp-split-utf8.sse"],
+        "cannot read": ["--capture", tmp_path / "absent"],
+        "cannot reach": [f"127.0.0.1:{closed_port}"],
+        "neither route": [stage.host(web.Application())],
+        "--api-key": [stage.host(locked.app())],
+        "either a URL": [],
+    }
+    for cause, arguments in attempts.items():
+        done = check(*arguments)
+        assert (done.returncode, cause in done.stderr) == (2, True)
 
 
 def test_what_a_server_did_not_show_is_not_a_pass(stage):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import ssl
 import subprocess
 
@@ -237,12 +236,10 @@ def test_an_upstream_that_fails_is_never_an_empty_success(proxy, script, status,
         assert (answer.error.get("status"), cause in answer.error["message"]) == (status, True)
 
 
-def test_an_upstream_that_is_down(proxy):
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        server = proxy(upstream=f"127.0.0.1:{held.getsockname()[1]}")
-        assert server.chat().error["status"] == server.http.get("/v1/models").status_code == 502
-        assert server.http.get("/health").status_code == 503
+def test_an_upstream_that_is_down(proxy, closed_port):
+    server = proxy(upstream=f"127.0.0.1:{closed_port}")
+    assert server.chat().error["status"] == server.http.get("/v1/models").status_code == 502
+    assert server.http.get("/health").status_code == 503
 
 
 @pytest.mark.parametrize("suffix", ["", "/", "/v1/", "/v1/v1", "/v1/chat/completions"])

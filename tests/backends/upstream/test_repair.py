@@ -13,7 +13,7 @@ from descant.api.responses import ResponsesEndpoint
 from descant.backends.upstream.repair import Repair
 from descant.checks import Checks
 from descant.errors import ApiError
-from tests.support import cases, conformance, generate, hermes_call, tool, user
+from tests.support import cases, conformance, generate, hermes_call, prompts, tool, user
 from tests.support.upstream import FakeUpstream, finish, fragment, wire
 
 CASES = cases("upstream.jsonl")
@@ -68,10 +68,7 @@ def test_a_reported_case_at_every_split(case):
     for api in (ChatEndpoint, ResponsesEndpoint):
         for reads in ([data], [data[at : at + 1] for at in range(len(data))]):
             assert_right(repaired(reads, declared(case), api, notes), case["right"])
-    conversation = ChatEndpoint(
-        json.dumps({"messages": [user("Hi")], "tools": list(map(tool, declared(case)))}).encode(),
-        "m",
-    ).conversation
+    conversation = prompts.conversation([user("Hi")], tools=list(map(tool, declared(case))))
 
     def texts(reads):
         repair = Repair(conversation, notes.append)
