@@ -13,6 +13,7 @@ class Settings:
     model: str | None = None
     engine: str | None = None
     engine_key: str | None = None
+    engine_timeout: float = 600
     upstream: str | None = None
     upstream_key: str | None = None
     upstream_timeout: float = 300
