@@ -2,6 +2,7 @@
 
 import pytest
 
+from descant.conversation import Conversation, Message
 from tests.support import DATA, WEATHER, hermes_call
 from tests.support.process import eventually
 
@@ -98,6 +99,14 @@ def test_max_tokens_is_clamped_and_an_overflow_refused(fake):
     assert len(job["prompt"]) + job["n_predict"] == 300
     error = server.respond("x" * 300, stream=True).error
     assert (error["status"], error["code"]) == (400, "context_length_exceeded")
+
+
+def test_a_prompt_is_counted_even_beyond_the_context(fake, stage):
+    server = fake(context=300)
+    short = server.chat("x").usage["prompt_tokens"]
+    long = Conversation([Message("user", ["x" * 401])])
+    assert stage.wait(server.backend.count_tokens(long)) == short + 400
+    assert len(server.engine.requests) == 1
 
 
 @pytest.mark.parametrize(

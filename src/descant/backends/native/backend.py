@@ -69,6 +69,11 @@ class NativeBackend:
     async def healthy(self) -> bool:
         return await self._engine.healthy()
 
+    async def count_tokens(self, conversation: Conversation) -> int:
+        """The length of the conversation's prompt, whether or not the context has room for it."""
+        pieces = await asyncio.to_thread(self._prompter.pieces, conversation)
+        return len(await self._engine.tokenize(pieces))
+
     def _write(self, conversation: Conversation) -> tuple[list[str], str, str | None]:
         pieces = self._prompter.pieces(conversation)
         prompt_end = pieces[-1][-_PROMPT_END:] if pieces else ""
