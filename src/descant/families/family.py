@@ -55,6 +55,8 @@ class Wording:
 class Family:
     name: str
     syntax: Syntax
+    about: str = ""
+    """Its models, in a few words for people."""
     signs: tuple[str, ...] = ()
     """A chat template that holds all of these belongs to the family."""
     models: Mapping[str, str] = field(default_factory=dict)

@@ -9,6 +9,7 @@ _CALLS = JsonCalls("<tool_call>", "</tool_call>")
 
 HERMES = Family(
     name="hermes",
+    about="Qwen2.5, Qwen3, QwQ, Nous Hermes",
     syntax=MarkedText(_CALLS, chatml.THINKING),
     signs=("<tool_call>", '"arguments"'),
     models={r"qwen3.*thinking|qwq": chatml.THINKS, r"qwen(2\.5|3)|hermes": chatml.ANSWERS},

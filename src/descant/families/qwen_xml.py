@@ -14,6 +14,7 @@ _CALLS = TaggedCalls(
 
 QWEN_XML = Family(
     name="qwen-xml",
+    about="Qwen3-Coder, Qwen3.5 and later",
     syntax=MarkedText(_CALLS, chatml.THINKING),
     signs=("<tool_call>", "<function=", "<parameter="),
     models={r"qwen3-coder|qwen3\.5-(0\.8|2)b": chatml.ANSWERS, r"qwen3\.\d": chatml.THINKS},

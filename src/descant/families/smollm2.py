@@ -47,6 +47,7 @@ def _spelled_out(question: str) -> str:
 
 SMOLLM2 = Family(
     name="smollm2",
+    about="SmolLM2",
     syntax=MarkedText(_CALLS),
     signs=("<|im_start|>", "named SmolLM"),
     models={r"smollm2": chatml.ANSWERS},

@@ -7,6 +7,7 @@ from descant.families.scanners.marked_text import MarkedText, Thinking
 
 GEMMA4 = Family(
     name="gemma4",
+    about="Gemma 4",
     syntax=MarkedText(GemmaCalls(), Thinking("<|channel>", "<channel|>", "thought"), control=True),
     signs=("<|tool_call>", "<|turn>"),
     models={r"gemma-?4(?!b)": "<|turn>model\n"},

@@ -6,6 +6,7 @@ from descant.families.harmony.syntax import MARKERS, Harmony
 
 HARMONY = Family(
     name="harmony",
+    about="gpt-oss",
     syntax=Harmony(),
     signs=("<|start|>", "<|channel|>", "<|message|>"),
     models={r"gpt-?oss": "<|start|>assistant"},
