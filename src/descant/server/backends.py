@@ -11,9 +11,12 @@ from yarl import URL
 
 from descant import families
 from descant.backends.native.backend import DEFAULT_CONTEXT, NativeBackend, read_template
+from descant.backends.native.engines import Engine
+from descant.backends.native.engines.detect import detect
 from descant.backends.native.engines.embedded import header, models
 from descant.backends.native.engines.embedded.supervisor import Launch, Supervisor, default_threads
-from descant.backends.native.engines.llamacpp import Address, LlamaCpp, open_session
+from descant.backends.native.engines.link import Address, open_link
+from descant.backends.native.engines.llamacpp import LlamaCpp
 from descant.backends.upstream import locate
 from descant.backends.upstream.backend import UpstreamBackend
 from descant.errors import ApiError, StartupError
@@ -39,7 +42,8 @@ def plan(settings: Settings) -> Opener:
     if settings.engine is not None:
         if settings.model:
             raise StartupError("give either MODEL or --engine: an engine brings its own model")
-        return partial(_remote, settings, _engine_url(settings.engine))
+        url = locate.stem(settings.engine, "--engine needs a URL such as http://127.0.0.1:8080")
+        return partial(_remote, settings, Address(url, _key(settings.engine_key, url, "engine")))
     model = models.obtain(settings.model)
     wanted = settings.context or DEFAULT_CONTEXT
     context = min(wanted, header.trained_context(model.path) or wanted)
@@ -48,18 +52,16 @@ def plan(settings: Settings) -> Opener:
     return partial(_embedded, settings, launch)
 
 
-def _engine_url(text: str) -> URL:
-    text = text.strip().rstrip("/").removesuffix("/v1")
-    try:
-        url = URL(text if "://" in text else f"http://{text}")
-        if url.scheme in ("http", "https") and url.host:
-            return url
-    except ValueError:
-        pass
-    raise StartupError("--engine needs a URL such as http://127.0.0.1:8080")
+def _key(given: str | None, url: str, server: str) -> str | None:
+    key = (given or "").strip() or None
+    if key and not (key.isascii() and key.isprintable()):
+        raise StartupError(f"--{server}-key holds a character that no header can")
+    if key and URL(url).user:
+        raise StartupError(f"give the {server} either --{server}-key or a user in its URL")
+    return key
 
 
-async def _connect(engine: LlamaCpp, settings: Settings) -> NativeBackend:
+async def _connect(engine: Engine, settings: Settings) -> NativeBackend:
     family = families.named(settings.family or "")
     return await NativeBackend.connect(
         engine, family=family, template=settings.chat_template, context=settings.context
@@ -70,24 +72,25 @@ async def _connect(engine: LlamaCpp, settings: Settings) -> NativeBackend:
 async def _embedded(settings: Settings, launch: Launch) -> AsyncIterator[NativeBackend]:
     supervisor = Supervisor(launch)
     log.info("Loading %s", launch.name)
-    async with open_session() as session, supervisor.running():
-        yield await _connect(LlamaCpp(session, supervisor.locate), settings)
+    async with open_link(supervisor.locate, settings.engine_timeout) as link, supervisor.running():
+        yield await _connect(LlamaCpp(link), settings)
 
 
 @asynccontextmanager
-async def _remote(settings: Settings, url: URL) -> AsyncIterator[NativeBackend]:
-    async def address() -> Address:
-        return Address(str(url).rstrip("/"), settings.engine_key)
+async def _remote(settings: Settings, address: Address) -> AsyncIterator[NativeBackend]:
+    async def fixed() -> Address:
+        return address
 
-    async with open_session() as session:
+    async with open_link(fixed, settings.engine_timeout) as link:
         backend, waited = None, False
         while backend is None:
             try:
-                backend = await _connect(LlamaCpp(session, address), settings)
+                backend = await _connect(await detect(link), settings)
             except ApiError as error:
                 if error.status != 503:
-                    where = locate.shown(str(url))
-                    raise StartupError(f"no llama.cpp server at {where}. {error.message}") from None
+                    where, why = locate.shown(address.url), " ".join(error.message.split())
+                    message = f"no usable llama.cpp, vLLM or SGLang server at {where}. {why}"
+                    raise StartupError(message) from None
                 if not waited:
                     log.info("Waiting for the engine to load its model")
                 waited = True
@@ -98,11 +101,8 @@ async def _remote(settings: Settings, url: URL) -> AsyncIterator[NativeBackend]:
 @asynccontextmanager
 async def _upstream(settings: Settings, url: str) -> AsyncIterator[UpstreamBackend]:
     """It may be down for now. Its cookies are ignored, or one client would get another's."""
-    key, seconds = (settings.upstream_key or "").strip() or None, settings.upstream_timeout
-    if key and not (key.isascii() and key.isprintable()):
-        raise StartupError("--upstream-key holds a character that no header can")
-    if key and URL(locate.spellings(url)[0]).user:
-        raise StartupError("give the upstream either --upstream-key or a user in its URL")
+    key = _key(settings.upstream_key, locate.stem(url), "upstream")
+    seconds = settings.upstream_timeout
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, force_close=True),  # as llama.cpp needs
         timeout=aiohttp.ClientTimeout(sock_connect=min(seconds, 10), sock_read=seconds),

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
@@ -32,14 +34,44 @@ def read_template(path: Path) -> str:
         raise StartupError(f"cannot read the chat template {path}: {reason}") from None
 
 
+async def _single_tokens(engine: Engine, texts: Iterable[str]) -> dict[str, int]:
+    """Those of the texts that are one token of the model, with their ids."""
+    found = {text: await engine.tokenize([text]) for text in texts}
+    return {text: ids[0] for text, ids in found.items() if len(ids) == 1}
+
+
+def _require_template(info: ModelInfo) -> None:
+    """A model's files may be on the engine's machine alone. Guessing would spoil every answer."""
+    source = info.chat_template
+    if not source:
+        raise StartupError(
+            f"cannot get the chat template of {info.name} ({info.unknown}). "
+            "Give its file with --chat-template."
+        )
+    for name, token in {"bos_token": info.bos_token, "eos_token": info.eos_token}.items():
+        if not token and name in source and not re.search(rf"set\s+{name}\s*=", source):
+            raise StartupError(
+                f"cannot get the {name} of {info.name} ({info.unknown}). Start the file of "
+                f"--chat-template with {{%- set {name} = '...' -%}}, as in tokenizer_config.json."
+            )
+
+
 class NativeBackend:
-    def __init__(self, engine: Engine, info: ModelInfo, family: Family, prompter: Prompter) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        info: ModelInfo,
+        family: Family,
+        prompter: Prompter,
+        stop_ids: Sequence[int],
+    ) -> None:
         self.model = info.name
         self.context = info.context
         self.family = family
         self._engine = engine
         self._template = info.chat_template
         self._prompter = prompter
+        self._stop_ids = stop_ids
 
     @classmethod
     async def connect(
@@ -62,9 +94,12 @@ class NativeBackend:
             log.warning(
                 "Descant writes %s prompts itself, and does not run %s", family.name, template
             )
-        tokens = [c for c in markers.candidates(source) if len(await engine.tokenize([c])) == 1]
-        origin = str(template or "the model's chat template")
-        return cls(engine, info, family, Prompter(family, info, origin, tokens))
+        if info.unknown and not family.prompt:
+            _require_template(info)
+        tokens = await _single_tokens(engine, markers.candidates(source))
+        stops = await _single_tokens(engine, family.stops)
+        prompter = Prompter(family, info, str(template or "the model's chat template"), tokens)
+        return cls(engine, info, family, prompter, list(stops.values()))
 
     async def healthy(self) -> bool:
         return await self._engine.healthy()
@@ -93,9 +128,9 @@ class NativeBackend:
                 f"and the prompt has {len(prompt)}."
             )
         sampling = conversation.sampling
-        job = Job(
-            prompt, min(sampling.max_tokens or room, room), sampling, grammar, self.family.markers
-        )
+        max_tokens = min(sampling.max_tokens or room, room)
+        stop_ids = [*self._stop_ids, *sampling.stop_token_ids]
+        job = Job(prompt, max_tokens, sampling, grammar, self.family.markers, stop_ids)
 
         async def generate(sink: Sink) -> None:
             parser = FamilyParser(self.family, conversation.tools, prompt_end)

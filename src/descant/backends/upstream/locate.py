@@ -8,23 +8,31 @@ from yarl import URL
 
 from descant.errors import StartupError
 
-_ROUTE = re.compile(r"(/(chat/completions|responses|models))?/*$")
+_ROUTE = re.compile(r"(/(chat/completions|completions|responses|models))?/*$")
+_ADVICE = "the URL must be like http://127.0.0.1:8080/v1, with no query"
 _PROBE = aiohttp.ClientTimeout(total=5)
 
 
-def spellings(text: str) -> list[str]:
-    """What may have been meant, the likeliest first."""
+def _typed(text: str, advice: str) -> str:
     text = _ROUTE.sub("", text.strip(), count=1)
     with suppress(ValueError):
         url = URL(text if "://" in text else f"http://{text}")
         if url.scheme in ("http", "https") and url.host and not url.query_string:
-            stem = re.sub(r"(/v1)+$", "", str(url).rstrip("/"))
-            return (
-                [stem, f"{stem}/v1"]
-                if url.path.strip("/") and stem == str(url)
-                else [f"{stem}/v1", stem]
-            )
-    raise StartupError("the URL must be like http://127.0.0.1:8080/v1, with no query")
+            return str(url.with_fragment(None)).rstrip("/")
+    raise StartupError(advice)
+
+
+def stem(text: str, advice: str = _ADVICE) -> str:
+    """The URL without `/v1`. `advice` is the error for a text that is no URL."""
+    return re.sub(r"(/v1)+$", "", _typed(text, advice))
+
+
+def spellings(text: str) -> list[str]:
+    """What may have been meant, the likeliest first."""
+    bare = stem(text)
+    if URL(bare).path.strip("/") and bare == _typed(text, _ADVICE):
+        return [bare, f"{bare}/v1"]
+    return [f"{bare}/v1", bare]
 
 
 def shown(url: str) -> str:

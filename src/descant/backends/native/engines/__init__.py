@@ -7,6 +7,9 @@ from typing import Protocol
 from descant.conversation import Sampling
 from descant.events import FinishReason, Logprob
 
+IMPOSSIBLE = -9999.0
+"""OpenAI's log-probability for a token that had no chance."""
+
 
 @dataclass(frozen=True, slots=True)
 class ModelInfo:
@@ -15,6 +18,8 @@ class ModelInfo:
     chat_template: str
     bos_token: str = ""
     eos_token: str = ""
+    unknown: str = ""
+    """Why the model's own template and tokens could not be had, if they could not."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +28,11 @@ class Job:
     max_tokens: int
     sampling: Sampling
     grammar: str | None
-    """In GBNF."""
+    """In GBNF, where a literal also matches the control token that it spells."""
     markers: Sequence[str]
     """Control tokens whose text must be in the output."""
+    stop_ids: Sequence[int]
+    """Tokens that end the output and are no part of it, besides the model's own."""
 
 
 @dataclass(slots=True)
@@ -34,13 +41,14 @@ class Piece:
 
     text: str
     generated: int
-    cached: int
+    cached: int | None = None
     logprobs: Sequence[Logprob] = ()
     finish: FinishReason | None = None
 
 
 class Engine(Protocol):
-    async def describe(self) -> ModelInfo: ...
+    async def describe(self) -> ModelInfo:
+        """Comes before any other call."""
 
     async def healthy(self) -> bool: ...
 

@@ -1,40 +1,16 @@
 """A llama.cpp server, through `/props`, `/tokenize` and `/completion`."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Sequence
 from pathlib import PureWindowsPath
-from typing import Any, TypeVar
+from typing import Any
 
-import aiohttp
 import msgspec
 
-from descant import sse
-from descant.backends.native.engines import Job, ModelInfo, Piece
-from descant.errors import ApiError, EngineError, context_overflow
+from descant.backends.native.engines import IMPOSSIBLE, Job, ModelInfo, Piece, failures
+from descant.backends.native.engines.link import Link
 from descant.events import Candidate, Logprob
 
-T = TypeVar("T")
-
-_IMPOSSIBLE = -9999.0  # OpenAI's log-probability for a token that had no chance
 _RANDOM_SEED = 0xFFFFFFFF
-_QUICK = aiohttp.ClientTimeout(total=5)
-_PATIENT = aiohttp.ClientTimeout(total=None, sock_connect=10)
-
-
-@dataclass(frozen=True, slots=True)
-class Address:
-    url: str
-    key: str | None = None
-
-
-class _Failure(msgspec.Struct):
-    message: str = "no reason given"
-    type: str = ""
-
-
-class _Refusal(msgspec.Struct):
-    error: _Failure
 
 
 class _Settings(msgspec.Struct):
@@ -61,7 +37,7 @@ class _Probability(msgspec.Struct):
     top_logprobs: list["_Probability"] = []
 
     def fields(self) -> tuple[str, float, list[int]]:
-        logprob = _IMPOSSIBLE if self.logprob is None else max(self.logprob, _IMPOSSIBLE)
+        logprob = IMPOSSIBLE if self.logprob is None else max(self.logprob, IMPOSSIBLE)
         return self.token, logprob, self.bytes or list(self.token.encode())
 
     def convert(self, alternatives: int) -> Logprob:
@@ -77,7 +53,7 @@ class _Progress(msgspec.Struct):
     cache: int = 0
 
 
-class _Chunk(msgspec.Struct):
+class _Chunk(msgspec.Struct, gc=False):
     content: str = ""
     tokens: list[int] = []
     tokens_predicted: int | None = None
@@ -86,22 +62,15 @@ class _Chunk(msgspec.Struct):
     timings: _Timings | None = None
     prompt_progress: _Progress | None = None
     completion_probabilities: list[_Probability] = []
-    error: _Failure | None = None
+    error: failures.Failure | None = None
 
 
 _decode_chunk = msgspec.json.Decoder(_Chunk).decode
 
 
-def _translate(failure: _Failure) -> ApiError:
-    if failure.type == "exceed_context_size_error":
-        return context_overflow(failure.message)
-    status = 503 if failure.type == "unavailable_error" else None
-    return EngineError(f"The engine failed: {failure.message}", code="engine_error", status=status)
-
-
 def _request(job: Job) -> dict[str, Any]:
     sampling = job.sampling
-    fields = {
+    return {
         "prompt": job.prompt,
         "n_predict": job.max_tokens,
         "stream": True,
@@ -120,23 +89,23 @@ def _request(job: Job) -> dict[str, Any]:
         "logit_bias": list(sampling.logit_bias.items()) if sampling.logit_bias else None,
         "n_probs": None if sampling.top_logprobs is None else max(sampling.top_logprobs, 1),
     }
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 class _Stream:
     """Reads the chunks of one completion."""
 
     def __init__(self, job: Job) -> None:
-        self._stop_ids = frozenset(job.sampling.stop_token_ids)
+        self._stop_ids = frozenset(job.stop_ids)
         self._alternatives = job.sampling.top_logprobs or 0
         self._generated = self._cached = 0
 
-    def piece(self, chunk: _Chunk) -> Piece:
+    def read(self, event: bytes, pieces: list[Piece]) -> None:
+        chunk = _decode_chunk(event)
         if chunk.error:
-            raise _translate(chunk.error)
+            raise failures.translate(chunk.error)
         if chunk.prompt_progress:
             self._cached = chunk.prompt_progress.cache
-            return Piece("", self._generated, self._cached)
+            return
         if chunk.timings:
             self._cached = chunk.timings.cache_n
         # A character of several tokens comes with its last id alone, so ids are not counted.
@@ -144,61 +113,19 @@ class _Stream:
         piece = Piece(chunk.content, self._generated, self._cached)
         if chunk.stop:
             piece.finish = "length" if chunk.stop_type == "limit" else "stop"
-        elif self._stop_ids and not self._stop_ids.isdisjoint(chunk.tokens):
+        elif not self._stop_ids.isdisjoint(chunk.tokens):
             piece.text, piece.finish = "", "stop"  # llama.cpp has no stop ids of its own
         elif chunk.completion_probabilities:
             piece.logprobs = [p.convert(self._alternatives) for p in chunk.completion_probabilities]
-        return piece
-
-
-def open_session() -> aiohttp.ClientSession:
-    """llama.cpp now and then drops a connection that is used again after a stream."""
-    connector = aiohttp.TCPConnector(limit=0, force_close=True)
-    return aiohttp.ClientSession(connector=connector, timeout=_PATIENT)
+        pieces.append(piece)
 
 
 class LlamaCpp:
-    def __init__(
-        self, session: aiohttp.ClientSession, locate: Callable[[], Awaitable[Address]]
-    ) -> None:
-        """`locate` is asked for each request: an embedded engine moves when it restarts."""
-        self._session = session
-        self._locate = locate
-
-    @asynccontextmanager
-    async def _open(self, path: str, body: Any = None) -> AsyncIterator[aiohttp.ClientResponse]:
-        address = await self._locate()
-        headers = {"Content-Type": "application/json"}
-        if address.key:
-            headers["Authorization"] = f"Bearer {address.key}"
-        try:
-            async with self._session.request(
-                "GET" if body is None else "POST",
-                address.url + path,
-                data=None if body is None else aiohttp.BytesPayload(msgspec.json.encode(body)),
-                headers=headers,
-                timeout=_QUICK if body is None else _PATIENT,
-            ) as response:
-                if response.status != 200:
-                    raise _translate(await _failure(response, path))
-                yield response
-        except (aiohttp.ClientError, TimeoutError) as error:
-            lost = isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError)
-            problem = "closed the connection" if lost else "cannot be reached"
-            cause = getattr(error, "strerror", None) or type(error).__name__
-            raise EngineError(
-                f"The engine {problem} ({cause}).", code="engine_unreachable"
-            ) from None
-        except msgspec.DecodeError as error:
-            message = f"The engine's answer to {path} is not llama.cpp's ({error})."
-            raise EngineError(message, code="engine_error") from None
-
-    async def _call(self, path: str, body: Any, reply: type[T]) -> T:
-        async with self._open(path, body) as response:
-            return msgspec.json.decode(await response.read(), type=reply)
+    def __init__(self, link: Link) -> None:
+        self._link = link
 
     async def describe(self) -> ModelInfo:
-        props = await self._call("/props", None, _Props)
+        props = await self._link.call("/props", _Props)
         name = props.model_alias or props.model_path or "model"
         if name.endswith(".gguf"):
             name = PureWindowsPath(name).stem  # which takes either kind of slash
@@ -206,31 +133,12 @@ class LlamaCpp:
         return ModelInfo(name, context, props.chat_template, props.bos_token, props.eos_token)
 
     async def healthy(self) -> bool:
-        try:
-            async with self._open("/health"):
-                return True
-        except ApiError:
-            return False
+        return await self._link.answers("/health")
 
     async def tokenize(self, pieces: Sequence[str]) -> list[int]:
         content = pieces[0] if len(pieces) == 1 else pieces
         body = {"content": content, "add_special": False, "parse_special": True}
-        return (await self._call("/tokenize", body, _Tokens)).tokens
+        return (await self._link.call("/tokenize", _Tokens, body)).tokens
 
-    async def generate(self, job: Job) -> AsyncGenerator[list[Piece], None]:
-        splitter, stream = sse.Splitter(), _Stream(job)
-        async with self._open("/completion", _request(job)) as response:
-            async for data in response.content.iter_any():
-                pieces: list[Piece] = []
-                try:
-                    for _, event in splitter.feed(data):
-                        pieces.append(stream.piece(_decode_chunk(event)))
-                finally:
-                    yield pieces  # what came before an error counts, even within one read
-
-
-async def _failure(response: aiohttp.ClientResponse, path: str) -> _Failure:
-    try:
-        return msgspec.json.decode(await response.read(), type=_Refusal).error
-    except msgspec.DecodeError:
-        return _Failure(f"{path} answered {response.status} {response.reason}")
+    def generate(self, job: Job) -> AsyncGenerator[list[Piece], None]:
+        return self._link.stream("/completion", _request(job), _Stream(job).read)

@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from descant.backends.native.engines.llamacpp import Address
+from descant.backends.native.engines.link import Address
 from descant.errors import EngineError, StartupError
 
 log = logging.getLogger(__name__)
