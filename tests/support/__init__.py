@@ -1,9 +1,8 @@
-import importlib.util
 import json
-import os
 from pathlib import Path
 
-import pytest
+from tests.support.templates import missing as missing
+from tests.support.templates import real_template as real_template
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"
@@ -11,19 +10,6 @@ DATA = ROOT / "tests" / "data"
 
 def cases(name):
     return [json.loads(line) for line in (DATA / name).read_text(encoding="utf-8").splitlines()]
-
-
-def missing(what):
-    """Skips a test for want of something, except in CI, where everything must run."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
-
-
-def real_template(name):
-    """A model's own chat template, from the `trl` package, which is never imported."""
-    spec = importlib.util.find_spec("trl")
-    if spec is None:
-        missing("the chat templates in trl: pip install --no-deps trl")
-    return (Path(spec.origin).parent / "chat_templates" / f"{name}.jinja").read_text("utf-8")
 
 
 def tool(name, strict=None, /, **properties):

@@ -27,6 +27,8 @@ class Turn:
     text: str = ""
     reasoning: str = ""
     calls: list[Exchange] = field(default_factory=list)
+    calls_in_text: bool = False
+    """Whether the text holds the calls already, so that only their results remain to be shown."""
 
 
 @dataclass(frozen=True, slots=True)

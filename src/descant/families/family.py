@@ -1,13 +1,13 @@
 """What Descant knows of a family of models: mostly data, over the shared scanners."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from descant import jsontext
-from descant.families.chat import Chat, Exchange, Turn, declaration, joined
+from descant.families.chat import Chat
 from descant.families.scanners.output import Output
 from descant.families.scanners.reader import Reader, Scan
+from descant.families.wording import Wording
 from descant.grammar.demand import Demand
 
 
@@ -17,38 +17,6 @@ class Syntax(Protocol):
     def scan(self, reader: Reader, out: Output, prompt_end: str) -> Scan[None]: ...
 
     def grammar(self, demand: Demand, prompt_end: str, template: str) -> str: ...
-
-
-@dataclass(frozen=True)
-class Wording:
-    """Tools, calls and results as the text of ordinary turns, for a template that shows none."""
-
-    before_tools: str
-    between_tools: str
-    after_tools: str
-    calls: Callable[[Sequence[Exchange]], str]
-    results: Callable[[Sequence[Exchange]], str]
-    question: Callable[[str], str] = str
-    """Rewrites each of the user's turns, where there are tools."""
-
-    def apply(self, chat: Chat) -> Chat:
-        system = chat.system
-        if chat.tools:
-            tools = self.between_tools.join(jsontext.dumps(declaration(t)) for t in chat.tools)
-            system = joined(system, self.before_tools + tools + self.after_tools)
-        turns = []
-        for turn in chat.turns:
-            if turn.calls:
-                text = "\n".join(filter(None, [turn.text, self.calls(turn.calls)]))
-                turns += [
-                    Turn(turn.role, text, turn.reasoning),
-                    Turn("user", self.results(turn.calls)),
-                ]
-            elif turn.role == "user" and chat.tools:
-                turns.append(Turn("user", self.question(turn.text)))
-            else:
-                turns.append(turn)
-        return replace(chat, system=system, turns=turns, tools=())
 
 
 @dataclass(frozen=True)
@@ -63,10 +31,17 @@ class Family:
     """Patterns of model ids, each with the usual end of such a model's prompt."""
     markers: tuple[str, ...] = ()
     """Tokens that the parser must see, and that a client's text must never turn into."""
+    roles: tuple[str, ...] = ()
+    """The prompt's other tokens, or their starts. Those that start `<|` need no mention."""
     stops: tuple[str, ...] = ()
     """Tokens that end a generation, and mean nothing else."""
     prompt: Callable[[Chat, str], str] | None = None
     """Writes the prompt in place of the chat template, whose source it is given."""
     wording: Wording | None = None
+    call_id: str = "{number:09}"
+    """The ids that a template gets, made of a call's `name` and its `number` from zero. A client's
+    own may repeat, and Mistral's templates refuse any that is not nine characters long."""
+    thinking_switch: tuple[str, object, object] | None = None
+    """The template's own name for `enable_thinking`, and its values for on and off."""
     template_fixes: tuple[tuple[str, str], ...] = ()
     """Replacements in the chat template's source."""

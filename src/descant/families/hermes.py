@@ -1,9 +1,10 @@
 """Qwen2.5, Qwen3 and Nous Hermes: a JSON object between tags."""
 
 from descant.families import chatml
-from descant.families.family import Family, Wording
+from descant.families.family import Family
 from descant.families.scanners.json_calls import JsonCalls
 from descant.families.scanners.marked_text import MarkedText
+from descant.families.wording import Wording
 
 _CALLS = JsonCalls("<tool_call>", "</tool_call>")
 
@@ -15,15 +16,6 @@ HERMES = Family(
     models={r"qwen3.*thinking|qwq": chatml.THINKS, r"qwen(2\.5|3)|hermes": chatml.ANSWERS},
     markers=chatml.MARKERS,
     stops=chatml.STOPS,
-    wording=Wording(
-        before_tools="# Tools\n\nThese functions are at hand:\n<tools>\n",
-        between_tools="\n",
-        after_tools=(
-            "\n</tools>\n\nWrite each call like this:\n"
-            '<tool_call>\n{"name": <function-name>, "arguments": <args-json-object>}\n</tool_call>'
-        ),
-        calls=_CALLS.write,
-        results=chatml.results,
-    ),
+    wording=Wording(_CALLS.write, results=chatml.results),
     template_fixes=chatml.PRESERVE_THINKING,
 )

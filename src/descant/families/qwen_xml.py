@@ -1,9 +1,10 @@
 """Qwen3-Coder, and Qwen3.5 onwards: a tag for the function, and one for each parameter."""
 
 from descant.families import chatml
-from descant.families.family import Family, Wording
+from descant.families.family import Family
 from descant.families.scanners.marked_text import MarkedText
 from descant.families.scanners.tagged_calls import TaggedCalls
+from descant.families.wording import Wording
 
 _CALLS = TaggedCalls(
     "<tool_call>",
@@ -20,15 +21,6 @@ QWEN_XML = Family(
     models={r"qwen3-coder|qwen3\.5-(0\.8|2)b": chatml.ANSWERS, r"qwen3\.\d": chatml.THINKS},
     markers=chatml.MARKERS,
     stops=chatml.STOPS,
-    wording=Wording(
-        before_tools="# Tools\n\nThese functions are at hand:\n\n<tools>\n",
-        between_tools="\n",
-        after_tools=(
-            "\n</tools>\n\nWrite each call like this:\n\n<tool_call>\n<function=function_name>\n"
-            "<parameter=parameter_name>\nvalue\n</parameter>\n</function>\n</tool_call>"
-        ),
-        calls=_CALLS.write,
-        results=chatml.results,
-    ),
+    wording=Wording(_CALLS.write, results=chatml.results),
     template_fixes=chatml.PRESERVE_THINKING,
 )

@@ -8,11 +8,13 @@ import json
 import re
 from collections.abc import Sequence
 
+from descant.conversation import Tool
 from descant.families import chatml
 from descant.families.chat import Exchange
-from descant.families.family import Family, Wording
+from descant.families.family import Family
 from descant.families.scanners.json_calls import JsonCalls
 from descant.families.scanners.marked_text import MarkedText
+from descant.families.wording import Wording, declared, told
 
 _CALLS = JsonCalls("<tool_call>", "</tool_call>", array=True)
 _FEW_WORDS = 8
@@ -32,9 +34,13 @@ User: Who painted the Mona Lisa?
 You: Leonardo da Vinci painted it."""
 
 
+def _tools(tools: Sequence[Tool]) -> str:
+    listed = ", ".join(map(declared, tools))
+    return f"You have access to the following tools:\n<tools>[{listed}]</tools>\n\n{_INSTRUCTIONS}"
+
+
 def _results(calls: Sequence[Exchange]) -> str:
-    lines = [f"The function {call.name} returned: {call.result}\n" for call in calls]
-    return "".join(lines) + "Now tell me the result in one plain sentence."
+    return told(calls) + "\nNow tell me the result in one plain sentence."
 
 
 def _spelled_out(question: str) -> str:
@@ -52,12 +58,5 @@ SMOLLM2 = Family(
     signs=("<|im_start|>", "named SmolLM"),
     models={r"smollm2": chatml.ANSWERS},
     stops=chatml.STOPS,
-    wording=Wording(
-        before_tools="You have access to the following tools:\n<tools>[",
-        between_tools=", ",
-        after_tools="]</tools>\n\n" + _INSTRUCTIONS,
-        calls=_CALLS.write,
-        results=_results,
-        question=_spelled_out,
-    ),
+    wording=Wording(_CALLS.write, results=_results, tools=_tools, question=_spelled_out),
 )

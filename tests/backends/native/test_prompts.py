@@ -14,7 +14,7 @@ from openai_harmony import (
 )
 
 from descant import families
-from descant.backends.native.template import _JINJA
+from descant.backends.native.jinja.worker import _JINJA
 from descant.families import FAMILIES
 from tests.support import WEATHER, called, hermes_call, prompts, returned, tool, user
 from tests.support.prompts import prompt

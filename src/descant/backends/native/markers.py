@@ -11,7 +11,7 @@ from typing import Any
 CUT = "\ud800"
 """Half a surrogate pair, which no request can hold."""
 
-_SHAPED = r"<[|｜]|<[\w/]+[|｜]"  # as nearly every model's control tokens start, known to us or not
+_SHAPED = r"<(?=[\w/]*[|｜])"  # as nearly every model's control tokens start, known to us or not
 _CANDIDATE = re.compile(r"</?[\w:.-]{1,40}>|\[/?[A-Z_]{3,40}\]")
 
 
@@ -22,11 +22,12 @@ def candidates(template: str) -> set[str]:
 
 class Shield:
     def __init__(self, markers: Iterable[str]) -> None:
-        known = [re.escape(marker) for marker in markers if len(marker) > 1]
+        """Only a marker's first character is matched, since another can start inside it."""
+        known = [f"{re.escape(m[0])}(?={re.escape(m[1:])})" for m in markers if len(m) > 1]
         self._marker = re.compile("|".join([_SHAPED, *known]))
 
     def text(self, text: str) -> str:
-        return self._marker.sub(lambda match: match[0][0] + CUT + match[0][1:], text)
+        return self._marker.sub(lambda match: match[0] + CUT, text)
 
     def name(self, name: str) -> str:
         """For a key or a name, which a template may put in angle brackets."""

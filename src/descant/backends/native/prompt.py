@@ -11,6 +11,7 @@ from descant.conversation import Conversation, Format
 from descant.errors import bad_field
 from descant.families.chat import Chat, joined
 from descant.families.family import Family
+from descant.families.wording import PLAIN_WORDS
 
 _CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -33,13 +34,17 @@ class Prompter:
         self._family = family
         self._source = model.chat_template
         special = (model.bos_token, model.eos_token, *tokens)
-        self._shield = markers.Shield({*family.markers, *family.stops, *special})
+        self._shield = markers.Shield({*family.markers, *family.roles, *family.stops, *special})
         if family.prompt is None:
             source = self._source or _CHATML
             for old, new in family.template_fixes:
                 source = source.replace(old, new)
             self._template = Template(
-                source, origin, bos_token=model.bos_token, eos_token=model.eos_token
+                source,
+                origin,
+                bos_token=model.bos_token,
+                eos_token=model.eos_token,
+                for_tools=family.wording is not None,
             )
 
     def pieces(self, conversation: Conversation) -> list[str]:
@@ -49,12 +54,21 @@ class Prompter:
         return markers.pieces(write(chat, self._source) if write else self._by_template(chat))
 
     def _by_template(self, chat: Chat) -> str:
-        wording = self._family.wording
-        if chat.tools and wording is None:
+        family, template = self._family, self._template
+        if chat.tools and family.wording is None:
             problem = "this model's chat template fits no family whose calls Descant can read"
             raise bad_field("tools", f"{problem} ({families.NAMES}). Choose one with --family.")
-        if wording and not self._template.shows_tools:
-            chat = wording.apply(chat)
+        for number, call in enumerate(call for turn in chat.turns for call in turn.calls):
+            call.call_id = family.call_id.format(name=call.name, number=number)
+        wording = family.wording or PLAIN_WORDS
+        unshown = not template.shows_tools and family.wording is not None
+        if unshown or wording.always != "never" or not template.shows_calls:
+            chat = wording.with_calls(chat, tool_turns=template.shows_results)
+        if unshown or wording.always == "tools and calls":
+            chat = wording.with_tools(chat)
+        if family.thinking_switch and (thinks := chat.options.get("enable_thinking")) is not None:
+            name, on, off = family.thinking_switch
+            chat = replace(chat, options={name: on if thinks else off, **chat.options})
         if chat.format:
             chat = replace(chat, system=joined(chat.system, _format_note(chat.format)))
-        return self._template.render(chat)
+        return template.render(chat)

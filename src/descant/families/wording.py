@@ -1,0 +1,70 @@
+"""Tools, calls and results as the text of ordinary turns, where a template cannot show them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from descant import jsontext
+from descant.conversation import Tool
+from descant.families.chat import Chat, Exchange, Turn, declaration, joined
+
+Write = Callable[[Sequence[Exchange]], str]
+
+_VALUES = {"parameter_name": "value"}
+_EXAMPLE = Exchange("", "function_name", jsontext.dumps(_VALUES), _VALUES)
+
+
+def declared(tool: Tool) -> str:
+    return jsontext.dumps(declaration(tool))
+
+
+def told(calls: Sequence[Exchange]) -> str:
+    return "\n".join(f"The function {call.name} returned: {call.result}" for call in calls)
+
+
+@dataclass(frozen=True)
+class Wording:
+    calls: Write
+    before_calls: str = "\n"
+    """What parts a turn's text from its calls."""
+    results: Write | None = None
+    """Writes a user's turn, for a model that is not to get the template's own tool turns."""
+    tools: Callable[[Sequence[Tool]], str] | None = None
+    """Writes the system prompt's part on tools, for a model that expects particular words."""
+    question: Callable[[str], str] = str
+    """Rewrites each of the user's turns, where there are tools."""
+    always: Literal["never", "calls", "tools and calls"] = "never"
+    """What is worded here even though the template can show it, in its faulty way."""
+
+    def with_calls(self, chat: Chat, *, tool_turns: bool) -> Chat:
+        """`tool_turns` is whether the template has turns for results."""
+        turns = []
+        for turn in chat.turns:
+            if not turn.calls:
+                asks = turn.role == "user" and chat.tools
+                turns.append(Turn("user", self.question(turn.text)) if asks else turn)
+                continue
+            text = self.before_calls.join(filter(None, [turn.text, self.calls(turn.calls)]))
+            if tool_turns and not self.results:
+                turns.append(replace(turn, text=text, calls_in_text=True))
+            else:
+                results = Turn("user", (self.results or told)(turn.calls))
+                turns += [Turn(turn.role, text, turn.reasoning), results]
+        return replace(chat, turns=turns)
+
+    def with_tools(self, chat: Chat) -> Chat:
+        if not chat.tools:
+            return chat
+        tools = (self.tools or self._tools)(chat.tools)
+        return replace(chat, system=joined(chat.system, tools), tools=())
+
+    def _tools(self, tools: Sequence[Tool]) -> str:
+        listed = "\n".join(map(declared, tools))
+        return (
+            f"# Tools\n\nThese functions are at hand:\n<tools>\n{listed}\n</tools>\n\n"
+            f"Write each call like this:\n{self.calls([_EXAMPLE])}"
+        )
+
+
+PLAIN_WORDS = Wording(lambda calls: "\n".join(f"I call {c.name}: {c.arguments}" for c in calls))
+"""For the history of a model that cannot call."""
