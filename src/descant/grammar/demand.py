@@ -4,6 +4,7 @@ from descant.conversation import Conversation, Format, Tool
 from descant.errors import bad_field
 from descant.grammar.automata import Unenforceable
 from descant.grammar.gbnf import Grammar
+from descant.grammar.language import language_of
 from descant.grammar.notation import JSON, Notation
 from descant.grammar.strings import Strings
 from descant.grammar.values import Values
@@ -46,7 +47,12 @@ class Demand:
     ) -> str:
         def attempt(schema: Schema) -> str:
             values = Values(
-                self.grammar, self._strings, schema, strict=owner.strict, ordered=ordered
+                self.grammar,
+                self._strings,
+                schema,
+                strict=owner.strict,
+                ordered=ordered,
+                language=language_of(owner) if isinstance(owner, Tool) else None,
             )
             return values.compile(notation)
 

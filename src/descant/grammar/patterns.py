@@ -1,4 +1,4 @@
-"""A schema's `pattern` and `format`, as automata. Patterns have ECMAScript's meaning."""
+"""Regular expressions as automata. A schema's `pattern` has ECMAScript's meaning."""
 
 import re
 import warnings
@@ -17,6 +17,7 @@ _CLASSES: dict[str, Ranges] = {
     "SPACE": automata.union([*automata.points(_SPACES), (0x2000, 0x200A)]),
 }
 _DOT = complement(automata.points("\n\r\u2028\u2029"))
+_LAST_CASED = 0x58F  # Latin, Greek, Cyrillic and Armenian
 _MAX_WORK = 2_000_000  # positions visited, so that no pattern keeps a core busy for long
 
 _LEAP = r"(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)"
@@ -65,7 +66,9 @@ def anchored(format_name: str) -> str:
 class _Nfa:
     """Positions joined by moves, each on a set of characters, an anchor, or nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, dot: Ranges, flags: int = 0) -> None:
+        self.dot = dot
+        self.flags = flags
         self.moves: list[list[tuple[Ranges, int]]] = []
         self.skips: list[list[tuple[str, int]]] = []
         self.work = 0
@@ -87,8 +90,11 @@ class _Nfa:
     def _node(self, op: str, value: Any, at: int) -> int:
         if op == "AT" and str(value) in ("AT_BEGINNING", "AT_END"):
             return self.position(at, "^" if str(value) == "AT_BEGINNING" else "$")
-        if op == "SUBPATTERN" and not (value[1] or value[2]):
-            return self.add(value[3], at)
+        if op == "SUBPATTERN":
+            outer, self.flags = self.flags, (self.flags | value[1]) & ~value[2]
+            end = self.add(value[3], at)
+            self.flags = outer
+            return end
         end = self.position()
         if op == "BRANCH":
             for branch in value[1]:
@@ -106,8 +112,34 @@ class _Nfa:
                     at = self.add(body, self.position(at))
             self.skips[at].append(("", end))
         else:
-            self.moves[at].append((_characters(op, value), end))
+            self.moves[at].append((self._characters(op, value), end))
         return end
+
+    def _characters(self, op: str, value: Any) -> Ranges:
+        if self.flags & re.MULTILINE:
+            raise Unenforceable("its `pattern` sets the flag `m`")
+        match op:
+            case "ANY":
+                return ANY if self.flags & re.DOTALL else self.dot
+            case "LITERAL":
+                return self._characters("RANGE", (value, value))
+            case "NOT_LITERAL":
+                return complement(self._characters("LITERAL", value))
+            case "RANGE":
+                lo, hi = value
+                spans = _either_case(lo, hi) if self.flags & re.IGNORECASE else (value,)
+                return spans if lo >= 0xD800 and hi <= 0xDFFF else automata.overlap(spans, ANY)
+            case "CATEGORY":
+                ranges = _CLASSES[str(value).rpartition("_")[2]]
+                return complement(ranges) if "_NOT_" in str(value) else ranges
+            case "IN" if str(value[0][0]) == "NEGATE":
+                return complement(self._characters("IN", value[1:]))
+            case "IN":
+                return automata.union(s for o, v in value for s in self._characters(str(o), v))
+        raise Unenforceable("its `pattern` has a lookaround, a back-reference or a boundary")
+
+    def spans(self) -> set[tuple[int, int]]:
+        return {span for moves in self.moves for ranges, _ in moves for span in ranges}
 
     def reach(self, positions: Iterable[int], anchors: str = "") -> frozenset[int]:
         found = set(positions)
@@ -128,37 +160,26 @@ class _Nfa:
         return self.reach(to for ranges, to in moves if automata.contains(ranges, code))
 
 
-def _characters(op: str, value: Any) -> Ranges:
-    match op:
-        case "ANY":
-            return _DOT
-        case "LITERAL":
-            return ((value, value),)
-        case "NOT_LITERAL":
-            return complement(((value, value),))
-        case "RANGE":
-            return (value,)
-        case "CATEGORY":
-            ranges = _CLASSES[str(value).rpartition("_")[2]]
-            return complement(ranges) if "_NOT_" in str(value) else ranges
-        case "IN" if str(value[0][0]) == "NEGATE":
-            return complement(_characters("IN", value[1:]))
-        case "IN":
-            return automata.union(span for o, v in value for span in _characters(str(o), v))
-    raise Unenforceable("its `pattern` has a lookaround, a back-reference, a boundary or a flag")
+def _either_case(lo: int, hi: int) -> Ranges:
+    others = (chr(code).swapcase() for code in range(lo, min(hi, _LAST_CASED) + 1))
+    return automata.union([(lo, hi), *automata.points("".join(c for c in others if len(c) == 1))])
+
+
+def _parse(pattern: str) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _parser.parse(re.sub(r"(?<!\\)\(\?P?<\w+>", "(", pattern))
+    except (re.error, OverflowError, RecursionError) as error:
+        raise Unenforceable(f"its `pattern` cannot be read ({error})") from None
 
 
 @lru_cache(maxsize=256)
 def matching(pattern: str) -> Dfa:
     """Text in which the pattern is found."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = _parser.parse(re.sub(r"(?<!\\)\(\?<\w+>", "(", pattern))
-    except (re.error, OverflowError, RecursionError) as error:
-        raise Unenforceable(f"its `pattern` cannot be read ({error})") from None
+    tree = _parse(pattern)
     if tree.state.flags != re.UNICODE:
         raise Unenforceable("its `pattern` sets a flag")
-    nfa = _Nfa()
+    nfa = _Nfa(_DOT)
     start = nfa.position()
     nfa.moves[start].append((ANY, start))
     found = nfa.position(nfa.add(tree, nfa.position(start)))
@@ -169,7 +190,25 @@ def matching(pattern: str) -> Dfa:
 
     return automata.stepping(
         nfa.reach([start], "^"),
-        automata.alphabet(span for moves in nfa.moves for ranges, _ in moves for span in ranges),
+        automata.alphabet(nfa.spans()),
         step,
         lambda positions: found in nfa.reach(positions, "$"),
+    )
+
+
+def whole(pattern: str) -> Dfa:
+    """Text that a custom tool's pattern matches from end to end. A surrogate in it is a letter.
+
+    No move leads back to the start state.
+    """
+    tree = _parse(pattern)
+    nfa = _Nfa(complement(automata.points("\n")), tree.state.flags)
+    start = nfa.position()
+    end = nfa.add(tree, nfa.position(start))
+    halves = {(lo, hi) for lo, hi in nfa.spans() if lo >= 0xD800 and hi <= 0xDFFF}
+    return automata.stepping(
+        nfa.reach([start], "^"),
+        automata.alphabet(nfa.spans()) + tuple(sorted(halves)),
+        lambda positions, char: nfa.step(positions, char) or None,
+        lambda positions: end in nfa.reach(positions, "$"),
     )

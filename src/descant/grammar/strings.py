@@ -85,13 +85,13 @@ class Strings:
         if dfa is None and notation.terminators:
             return self.free(notation.terminators, least, most)
         if dfa is None:
-            return self._grammar.counted(self._spelled(ANY), least, most)
+            return self._grammar.counted(self.spelled(ANY), least, most)
         if notation.terminators:
             dfa &= automata.avoiding(notation.terminators)
         dfa = dfa.sized(least, _countable(most, dfa.edges))
-        return self._grammar.automaton(dfa, chars if notation.terminators else self._spelled)
+        return self._grammar.automaton(dfa, chars if notation.terminators else self.spelled)
 
-    def _spelled(self, ranges: Ranges) -> str:
+    def spelled(self, ranges: Ranges) -> str:
         """One of these characters, in any of the ways that JSON has to write it.
 
         Without `\\u` for every letter, a model that writes `Bogot\\u00e1` is steered to another.

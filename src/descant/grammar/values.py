@@ -13,6 +13,7 @@ from descant import schemas
 from descant.grammar import automata, numbers, patterns
 from descant.grammar.automata import Dfa, Unenforceable
 from descant.grammar.gbnf import Grammar, choice, literal, optional, repeated, sequence
+from descant.grammar.language import Language
 from descant.grammar.notation import Notation
 from descant.grammar.strings import Strings
 from descant.schemas import Schema, get
@@ -47,8 +48,17 @@ class Values:
     """Compiles one schema document into a grammar's rules."""
 
     def __init__(
-        self, grammar: Grammar, strings: Strings, root: Schema, *, strict: bool, ordered: bool
+        self,
+        grammar: Grammar,
+        strings: Strings,
+        root: Schema,
+        *,
+        strict: bool,
+        ordered: bool,
+        language: Language | None = None,
     ) -> None:
+        """`language`, if there is one, binds the schema's strings."""
+        self._language = language
         self._grammar = grammar
         self._strings = strings
         self._root = root
@@ -176,6 +186,9 @@ class Values:
     def _scalar(self, name: str, schema: Schema, notation: Notation) -> str:
         if name == "string":
             quote = literal(notation.quote)
+            if self._language:
+                text = self._language.rule(self._grammar, self._strings, notation)
+                return sequence(quote, text, quote)
             return sequence(quote, self._text(schema, None, notation), quote)
         if dfa := numbers.constrained(schema, integer=name == "integer"):
             return self._grammar.automaton(dfa)
