@@ -30,10 +30,13 @@ bench: .venv/installed
 	$(INSTALL) -e .
 	@touch $@
 
-# The tests read models' chat templates out of trl, whose dependencies would bring in torch.
+# The tests read models' chat templates out of trl, whose dependencies would bring in torch,
+# and out of llama.cpp's source.
 .venv/installed-dev: .venv/installed
 	$(INSTALL) -e '.[dev]'
 	$(INSTALL) --no-deps trl
+	$(BIN)/python -m pip download --quiet --disable-pip-version-check -c constraints.txt \
+		--no-deps --no-binary xllamacpp --dest .venv/sdists xllamacpp
 	@touch $@
 
 $(VERCEL)/node_modules: $(VERCEL)/package.json

@@ -1,8 +1,10 @@
 """Every reported case of a request, on a fake engine with the family's real template."""
 
+import re
+
 import pytest
 
-from tests.support import cases, hermes_call
+from tests.support import cases, flat, hermes_call, tool, user
 from tests.support.engines import FakeEngine
 from tests.support.gbnf import Gbnf
 
@@ -195,15 +197,32 @@ def test_gemma_goes_on_inside_the_models_turn(fake):
     )
 
 
-def test_what_needs_a_store_or_codexs_tool_types_is_refused_by_name(fake):
-    requests = [
-        given("previous-response-loses-calls")["request"],
-        given("codex-tool-types", 0),
-        given("codex-tool-types", 1),
-    ]
-    errors = [fake().respond(**request).error for request in requests]
-    assert [(error["status"], error["param"]) for error in errors] == [
-        (400, "previous_response_id"),
-        (400, "tools[0].type"),
-        (400, "tools[0].type"),
-    ]
+def test_a_previous_response_brings_its_calls_along(fake):
+    case, server = given("previous-response-loses-calls"), fake()
+    assert "'resp_1'" in server.respond(**case["request"]).error["message"]
+    server.engine.script = (hermes_call("count_stock", '{"sku":"B8"}'), "212 bolts.")
+    first = server.respond("Count the bolts", tools=[flat(tool("count_stock", sku="string"))]).raw
+    result = case["request"]["input"][0] | {"call_id": first["output"][0]["call_id"]}
+    server.respond([result], previous_response_id=first["id"])
+    said = ["Count the bolts", '"count_stock", "arguments": {"sku":"B8"}', "<tool_response>\n212"]
+    assert re.search(".*".join(map(re.escape, said)), server.engine.prompt, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("number", "call"),
+    [
+        (0, hermes_call("mcp__herbarium__lookup", '{"genus":"Quercus"}')),
+        (1, hermes_call("edit_layout", '{"input": "margin 4"}')),
+    ],
+)
+def test_codexs_tool_types_come_back_as_they_were_declared(fake, number, call):
+    case = [c for c in cases("requests.jsonl") if c["kind"] == "codex-tool-types"][number]
+    server = fake()
+    server.engine.script = call
+    answer = server.respond(**case["input"], stream=True)
+    (item,) = answer.raw[-1]["response"]["output"]
+    assert item.items() >= case["right"]["item"].items()
+    result = {"type": f"{item['type']}_output", "call_id": item["call_id"], "output": "Done"}
+    server.respond([user("Go"), item, result], tools=case["input"]["tools"])
+    assert call in server.engine.prompt
+    assert "<tool_response>\nDone" in server.engine.prompt

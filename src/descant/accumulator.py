@@ -8,13 +8,14 @@ passed its checks, and there is exactly one ending.
 import logging
 import math
 import secrets
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from descant import jsontext
 from descant.checks import Checks
-from descant.conversation import Call, Conversation, Hosted
+from descant.conversation import Call, Conversation, Guise, Hosted
 from descant.errors import ApiError
 from descant.events import Delta, Event, Finish, Kind, Logprob, Start, Status, Usage
 
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 Ending = Literal["stop", "tool_calls", "length", "content_filter", "error"]
 
 _PREFIXES = {"reasoning": "rs", "message": "msg", "call": "fc"}
+_PREFIXES |= {"function": "fc", "custom": "ctc", "tool_search": "tsc"}
 _PREFIXES |= {"code": "ci", "mcp_call": "mcp", "mcp_approval": "mcpr", "mcp_list": "mcpl"}
 
 
@@ -60,12 +62,18 @@ class Item:
     logprobs: list[Logprob] = field(default_factory=list)
     header: str = ""
     hosted: Hosted | None = None
+    guise: Guise | None = None
     approval_id: str | None = None
     outcome: Outcome | None = None
 
     @property
     def text(self) -> str:
         return "".join(self.parts)
+
+    @property
+    def withdrawn(self) -> bool:
+        """Whether it is an unfinished call that clients would run even so, if it were ever done."""
+        return self.status == "incomplete" and bool(self.guise and self.guise.kind != "function")
 
     def as_call(self) -> Call:
         return Call(self.call_id, self.name, self.text, self.hosted, self.header)
@@ -77,6 +85,8 @@ class Answer:
     ending: Ending | None = None
     usage: Usage | None = None
     error: ApiError | None = None
+    first_output_at: float | None = None
+    """On the monotonic clock."""
 
     def text(self, kind: Kind) -> str:
         return "".join(item.text for item in self.items if item.kind == kind)
@@ -154,37 +164,47 @@ class Accumulator:
         item.outcome = outcome
         self._close("completed")
 
-    def end(self, ending: Ending, error: ApiError | None = None) -> None:
+    def conclude(self, ending: Ending, error: ApiError | None = None) -> None:
+        """Completes the answer, but does not tell the listener: `end` can still overrule it."""
         self._close("incomplete")
         self.answer.ending, self.answer.error = ending, error
+
+    def end(self, ending: Ending, error: ApiError | None = None) -> None:
+        self.conclude(ending, error)
         self._listener.ended(self.answer)
 
     def _start(self, start: Start) -> None:
         self._close(self._due)
+        if self.answer.items and self.answer.items[-1].withdrawn:
+            return  # it is never done, so nothing can follow it
         if start.kind != "call":
             self._open, self._due = Item(start.kind, new_id(_PREFIXES[start.kind])), "completed"
             self._show(self._open)
             return
         round, choice = self.round, self.round.conversation.tool_choice
-        hosted = next((t.hosted for t in round.conversation.tools if t.name == start.name), None)
+        tool = next((t for t in round.conversation.tools if t.name == start.name), None)
+        hosted, guise = (tool.hosted, tool.guise) if tool else (None, None)
         surplus = round.calls and not choice.several
         if choice.mode == "none" or surplus or (hosted and round.allowance < 1):
             log.warning("Left out a call to %r, which the request does not allow", start.name)
             round.ignored += 1
             return
-        round.checks.name(start.name)
-        item_id = new_id(_PREFIXES[hosted.kind if hosted else "call"])
+        round.checks.name(start.name, choice)
+        item_id = new_id(_PREFIXES[hosted.kind if hosted else guise.kind if guise else "call"])
         call_id = item_id if hosted else start.call_id
         if not call_id or call_id in self._call_ids:
             call_id = new_id("call")
         self._call_ids.add(call_id)
-        self._open = Item("call", item_id, start.name, call_id, header=start.header, hosted=hosted)
+        self._open = Item(
+            "call", item_id, start.name, call_id, header=start.header, hosted=hosted, guise=guise
+        )
         self._due = "incomplete"
         if not (self._hold_calls or (hosted and hosted.kind == "mcp_approval")):
             self._show(self._open)
 
     def _show(self, item: Item) -> None:
         self._shown = True
+        self.answer.first_output_at = self.answer.first_output_at or time.monotonic()
         self.answer.items.append(item)
         self.round.items.append(item)
         self._listener.opened(item)
@@ -257,7 +277,8 @@ class Accumulator:
         elif any(item.status != "completed" for item in calls):
             round.ending = "length"  # the one ending on which clients leave a broken call alone
         elif not round.calls:
-            round.checks.answer("".join(i.text for i in round.items if i.kind == "message"))
+            text = "".join(item.text for item in round.items if item.kind == "message")
+            round.checks.answer(text, round.conversation.tool_choice)
             round.ending = "stop"
         elif any(item.outcome is None for item in calls):
             round.ending = "tool_calls"

@@ -5,8 +5,9 @@ from typing import Any
 import jsonschema_rs
 
 from descant import jsontext
-from descant.conversation import Conversation, Format, Tool
+from descant.conversation import CUSTOM_INPUT, Conversation, Format, Tool, ToolChoice
 from descant.errors import EngineError, bad_field
+from descant.grammar.language import language_of
 
 # A schema that is not strict is held only to its shape, which no grammar relaxes.
 _SHAPE = ("type", "required", "enum", "const")
@@ -43,20 +44,20 @@ def _fault(validator: jsonschema_rs.Validator | None, value: Any, *, strict: boo
 
 
 class Checks:
-    """Building this refuses a strict schema that is no schema."""
+    """Building this refuses a strict schema that is no schema, and a grammar that is none."""
 
     def __init__(self, conversation: Conversation) -> None:
-        self._choice = conversation.tool_choice
         self._format = format = conversation.format
         self._tools = {
             tool.name: _validator(tool.parameters or {}, tool) if tool.strict else None
             for tool in conversation.tools
         }
+        self._languages = {tool.name: language_of(tool) for tool in conversation.tools}
         schema = format.schema if format and format.schema is not None else {"type": "object"}
         self._answer = _validator(schema, format) if format else None
 
-    def name(self, name: str) -> None:
-        if name not in self._tools or not self._choice.allows(name):
+    def name(self, name: str, choice: ToolChoice) -> None:
+        if name not in self._tools or not choice.allows(name):
             message = f"The model called `{name}`, which `tool_choice` does not allow."
             raise EngineError(message, code="tool_choice_violated")
 
@@ -69,11 +70,14 @@ class Checks:
         if fault := _fault(self._tools[name], value, strict=True):
             message = f"The model's call to `{name}` breaks its strict schema: {fault}"
             raise EngineError(message, code="schema_violated")
+        if (language := self._languages[name]) and language.refuses(value[CUSTOM_INPUT]):
+            message = f"The model's input to `{name}` does not match the tool's grammar."
+            raise EngineError(message, code="schema_violated")
         return isinstance(value, dict)
 
-    def answer(self, text: str) -> None:
+    def answer(self, text: str, choice: ToolChoice) -> None:
         """For a generation that the model ended without a call."""
-        if self._choice.mode == "required":
+        if choice.mode == "required":
             message = "The model made no call, although `tool_choice` demands one."
             raise EngineError(message, code="tool_choice_violated")
         if self._format is None:

@@ -2,8 +2,9 @@
 
 import json
 import logging
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -31,9 +32,13 @@ def serve(
         ),
     ] = None,
     engine: Annotated[
-        str | None, Option(metavar="URL", help="Use a running llama.cpp server, not MODEL.")
+        str | None,
+        Option(metavar="URL", help="Use a running llama.cpp, vLLM or SGLang, not MODEL."),
     ] = None,
     engine_key: Annotated[str | None, Option(metavar="KEY", help="That server's API key.")] = None,
+    engine_timeout: Annotated[
+        float, Option(min=0.1, help="Seconds for which an engine may stay silent.")
+    ] = _DEFAULTS.engine_timeout,
     upstream: Annotated[
         str | None, Option(metavar="URL", help="Repair this Chat Completions server, not MODEL.")
     ] = None,
@@ -59,6 +64,16 @@ def serve(
     api_key: Annotated[
         str | None, Option(metavar="KEY", help="Demand this key of clients.")
     ] = None,
+    data_dir: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Where responses are stored. By default, your data folder."),
+    ] = None,
+    database: Annotated[
+        str | None, Option(metavar="URL", help="Store them in this PostgreSQL database instead.")
+    ] = None,
+    retention_days: Annotated[
+        float, Option(min=0, help="How long responses are kept. 0 keeps them for ever.")
+    ] = _DEFAULTS.retention_days,
     threads: Annotated[
         int | None,
         Option(min=1, help="The embedded engine's threads. By default, one for each core."),
@@ -89,30 +104,8 @@ def serve(
     ] = None,
 ) -> None:
     """Serve a model on Chat Completions and Responses."""
-    settings = Settings(
-        model=model,
-        engine=engine,
-        engine_key=engine_key,
-        upstream=upstream,
-        upstream_key=upstream_key,
-        upstream_timeout=upstream_timeout,
-        host=host,
-        port=port,
-        family=family,
-        chat_template=chat_template,
-        context=context,
-        hold_calls=hold_calls,
-        api_key=api_key,
-        threads=threads,
-        parallel=parallel,
-        interpreter=interpreter,
-        interpreter_python=interpreter_python,
-        cell_seconds=cell_seconds,
-        cell_memory=cell_memory,
-        sandboxes=sandboxes,
-        mcp_config=mcp_config,
-        allow_mcp=allow_mcp or (),
-    )
+    given: dict[str, Any] = locals() | {"allow_mcp": allow_mcp or ()}
+    settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
     from descant.server.serve import serve as run
 
     handler = logging.StreamHandler()
@@ -124,6 +117,14 @@ def serve(
     except StartupError as error:
         typer.echo(f"descant: {error}", err=True)
         raise typer.Exit(1) from None
+
+
+@app.command("families")
+def list_families() -> None:
+    """List the model families whose tool calls Descant can read."""
+    width = max(map(len, families.FAMILIES))
+    for name, family in sorted(families.FAMILIES.items()):
+        typer.echo(f"{name:<{width}}  {family.about}")
 
 
 @app.command()

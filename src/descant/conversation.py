@@ -65,6 +65,19 @@ Entry = Message | Reasoning | Call | Result
 
 
 @dataclass(frozen=True, slots=True)
+class Guise:
+    """How the client knows a tool, where that is not as the plain function that the model sees."""
+
+    kind: Literal["function", "custom", "tool_search"]
+    name: str
+    namespace: str = ""
+
+
+CUSTOM_INPUT = "input"
+"""The one argument of a custom tool, to the model."""
+
+
+@dataclass(frozen=True, slots=True)
 class Tool:
     name: str
     description: str | None = None
@@ -72,6 +85,9 @@ class Tool:
     strict: bool = False
     param: str = "tools"
     hosted: Hosted | None = None
+    guise: Guise | None = None
+    grammar: tuple[Literal["lark", "regex"], str] | None = None
+    """What a custom tool's input must match."""
 
     @property
     def runs_code(self) -> bool:
@@ -180,5 +196,7 @@ class Conversation:
     sampling: Sampling = Sampling()
     template_options: Mapping[str, Any] = field(default_factory=dict)
     hosting: Hosting = Hosting()
+    truncates: bool = False
+    """Whether old turns are to be dropped if the context has no room for them and an answer."""
     verbatim: Callable[[], dict[str, Any]] = dict
     """Reads the request's fields that a Chat Completions upstream is to get just as they came."""

@@ -50,6 +50,11 @@ def bad_field(param: str, problem: str) -> RequestError:
     return RequestError(f"`{param}`: {problem}", param=param)
 
 
+def not_found(what: str, name: str, param: str | None = None) -> RequestError:
+    message = f"No {what} has the id {name[:200]!r}. It may have expired, or never been stored."
+    return RequestError(message, param=param, code="not_found", status=404)
+
+
 def context_overflow(detail: str) -> RequestError:
     """Agents compact their history on this code, and some on these opening words."""
     return RequestError(

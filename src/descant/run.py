@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from descant import truncation
 from descant.accumulator import Accumulator, Answer, Ending, Item, Outcome, Round
 from descant.checks import Checks
 from descant.conversation import (
@@ -26,10 +27,13 @@ log = logging.getLogger(__name__)
 
 MAX_ROUNDS = 32
 """Generations in one answer. In the last, the server takes no call."""
+_OVERFLOW = "context_length_exceeded"
 _SPENT = "(No more calls can be run. Answer with what you have.)"
 
 Flush = Callable[[], Awaitable[None]]
 Sink = Callable[[Sequence[Event]], Awaitable[None]]
+Keep = Callable[[Answer], Awaitable[None]]
+"""Makes an answer durable, before anyone hears that it has ended."""
 Generation = Callable[[Sink], Awaitable[None]]
 """Runs once. It gives the sink the events of each read from the engine, and last a `Finish`."""
 
@@ -45,6 +49,9 @@ class Backend(Protocol):
 
     async def prepare(self, conversation: Conversation) -> Generation:
         """Raises for whatever can be refused without generating."""
+
+    async def count_tokens(self, conversation: Conversation) -> int:
+        """The length of its prompt."""
 
 
 class Toolbox(Protocol):
@@ -69,7 +76,10 @@ async def _unheard() -> None:
 class Run:
     """Generates, runs the server's tools, and generates again, until the model wants no more."""
 
-    def __init__(self, backend: Backend, toolbox: Toolbox, accumulator: Accumulator) -> None:
+    def __init__(
+        self, backend: Backend, toolbox: Toolbox, accumulator: Accumulator, keep: Keep | None = None
+    ) -> None:
+        self._keep = keep
         self.answer = accumulator.answer
         self._backend = backend
         self._toolbox = toolbox
@@ -82,6 +92,7 @@ class Run:
         choice = conversation.tool_choice
         if choice.mode == "required" and not any(choice.allows(t.name) for t in conversation.tools):
             raise bad_field("tool_choice", "a call is required, but this server has no such tool.")
+        self._checks = await asyncio.to_thread(Checks, conversation)
         await self._begin(conversation, conversation.hosting.max_calls or math.inf)
 
     async def execute(self, flush: Flush = _unheard) -> Answer:
@@ -91,24 +102,46 @@ class Run:
         left for the caller to flush.
         """
         self._flush = flush
+        ending: Ending = "error"
+        error = None
         try:
-            self._accumulator.end(await self._loop())
-        except ApiError as error:
-            quotes_model = error.code == "schema_violated"
-            log.warning("A request failed: %s", error.code if quotes_model else error.message)
-            self._accumulator.end("error", error)
-        except Exception:
-            log.exception("A request failed")
-            fault = ApiError("Descant failed while it answered; its log has the cause.")
-            self._accumulator.end("error", fault)
+            ending = await self._loop()
+        except Exception as caught:
+            error = _reported(caught)
+        if self._keep:
+            self._accumulator.conclude(ending, error)
+            try:
+                await self._keep(self.answer)
+            except Exception as caught:
+                ending, error = "error", error or _reported(caught)
+        self._accumulator.end(ending, error)
         return self.answer
 
     async def _begin(self, conversation: Conversation, allowance: float) -> None:
         if allowance < 1:
             conversation = _without_hosted_calls(conversation)
-        checks = await asyncio.to_thread(Checks, conversation)
-        self._generation = await self._backend.prepare(conversation)
-        self._accumulator.round = Round(conversation, checks, allowance)
+        self._accumulator.round = Round(conversation, self._checks, allowance)
+        try:
+            self._generation = await self._backend.prepare(conversation)
+        except RequestError as error:
+            await self._truncate(error)
+
+    async def _truncate(self, error: RequestError) -> None:
+        """Begins the round again with less history, if that is the cure; or else raises."""
+        round = self._accumulator.round
+        if error.code != _OVERFLOW or not round.conversation.truncates or round.items:
+            raise error
+        await self._begin(truncation.shorter(round.conversation), round.allowance)
+
+    async def _generate(self) -> Round:
+        """An upstream tells of an overflow only when it is asked to generate."""
+        while True:
+            self._accumulator.round.items.clear()
+            try:
+                await self._generation(self._sink)
+                return self._accumulator.round
+            except RequestError as error:
+                await self._truncate(error)
 
     async def _loop(self) -> Ending:
         accumulator = self._accumulator
@@ -118,9 +151,7 @@ class Run:
         for number in range(1, MAX_ROUNDS + 1):
             if news and not await self._continue(news, last=number == MAX_ROUNDS):
                 break
-            round = accumulator.round
-            round.items.clear()
-            await self._generation(self._sink)
+            round = await self._generate()
             if round.ending:
                 return "length" if number == MAX_ROUNDS and round.ignored else round.ending
             news = _entries(round.items)
@@ -160,7 +191,7 @@ class Run:
         try:
             await self._begin(conversation, allowance)
         except RequestError as error:
-            if error.code != "context_length_exceeded":
+            if error.code != _OVERFLOW:
                 raise
             return False
         return True
@@ -177,6 +208,16 @@ class Run:
         self._accumulator.settle(item, outcome)
         await self._flush()
         return outcome
+
+
+def _reported(error: Exception) -> ApiError:
+    """Logs a failure, and gives what the client is to be told of it."""
+    if not isinstance(error, ApiError):
+        log.exception("A request failed")
+        return ApiError("Descant failed while it answered; its log has the cause.")
+    quotes_model = error.code == "schema_violated"
+    log.warning("A request failed: %s", error.code if quotes_model else error.message)
+    return error
 
 
 def _without_hosted_calls(conversation: Conversation) -> Conversation:

@@ -133,8 +133,10 @@ def fold_fragment(calls, fragment):
 
 
 def item_text(item):
+    if item["type"] == "tool_search_call":  # which has no deltas
+        return ""
     parts = (part["text"] for part in item.get("content", ()))
-    return item.get("arguments") or item.get("code") or "".join(parts)
+    return item.get("arguments") or item.get("code") or item.get("input") or "".join(parts)
 
 
 def responses_body(body):
@@ -147,6 +149,9 @@ def responses_body(body):
             before = len(folded.calls)
             folded.add_call(item["name"], item["arguments"])
             assert (len(folded.calls) > before) == (item["status"] == "completed")
+        elif item["type"] in ("custom_tool_call", "tool_search_call"):
+            assert item["status"] == "completed"
+            folded.calls.append((item.get("name"), item.get("input", item.get("arguments"))))
         elif item["type"] == "message":
             folded.content += item_text(item)
         elif item["type"] == "reasoning":
@@ -195,9 +200,12 @@ def responses_stream(text):
             assert event["item_id"] == added["id"]
             if kind.endswith(".delta") and "summary" not in kind:
                 deltas += event["delta"]
-            elif kind.endswith(("text.done", "arguments.done", "code.done")):
+            elif kind.endswith(("text.done", "arguments.done", "code.done", "input.done")):
                 assert event.get("text", item_text(event)) == deltas
-    assert added is None
+    assert added is None or (
+        added["type"] in ("custom_tool_call", "tool_search_call")
+        and last["type"] != "response.completed"
+    )
     assert done == last["response"]["output"]
     ids = [item[key] for item in done for key in ("id", "call_id") if key in item]
     assert all(ids)

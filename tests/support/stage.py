@@ -1,16 +1,20 @@
 """Runs servers on an event loop in the background, so that tests can be plain functions."""
 
 import asyncio
+import tempfile
 import threading
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 from aiohttp import web
 
 from descant.backends.native.engines.embedded.supervisor import Launch, Supervisor
 from descant.server import backends
+from descant.server.answering import Answering
 from descant.server.app import make_app
 from descant.server.hosting import open_host
 from descant.server.settings import Settings
+from descant.server.storage import open_database, open_storage
 from tests.support.client import Client
 from tests.support.upstream import FakeUpstream
 
@@ -48,14 +52,19 @@ class Stage:
         self.enter(supervisor.running())
         return self.wait(supervisor.locate())
 
-    def descant(self, engine, *, api_key=None, hold_calls=False, **settings):
+    def descant(self, engine, **settings):
         """A client of Descant in front of an engine or an upstream, which it holds as `.engine`."""
         option = "upstream" if isinstance(engine, FakeUpstream) else "engine"
         defaults = {option: self.host(engine.app()), "interpreter": "monty"}
+        defaults["data_dir"] = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         settings = Settings(**defaults | settings)
+        storage = self.enter(
+            open_storage(settings, self.stack.enter_context(open_database(settings)))
+        )
         backend = self.enter(backends.plan(settings)())
         tools = self.enter(open_host(settings, backend))
-        client = Client(self.host(make_app(backend, tools, api_key=api_key, hold_calls=hold_calls)))
+        answering = Answering(backend, tools, settings.hold_calls)
+        client = Client(self.host(make_app(answering, storage, settings)))
         self.stack.callback(client.http.close)
-        client.engine, client.backend = engine, backend
+        client.engine, client.backend, client.storage = engine, backend, storage
         return client

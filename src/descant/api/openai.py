@@ -5,7 +5,7 @@ Either form is read on either API.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import msgspec
@@ -27,7 +27,7 @@ from descant.conversation import (
     Tool,
     ToolChoice,
 )
-from descant.errors import bad_field, note_left_out
+from descant.errors import bad_field
 from descant.jsontext import Object
 
 Content = str | list[Object | str] | None
@@ -47,7 +47,6 @@ _MODES: dict[str, Mode] = {mode: mode for mode in get_args(Mode)}
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _ATTACHMENTS = ("image", "audio", "file", "video")
 _TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
-_CLIENT_TOOLS = ("custom", "namespace")
 
 
 class _Typed(msgspec.Struct):
@@ -56,6 +55,10 @@ class _Typed(msgspec.Struct):
 
 class _Named(msgspec.Struct):
     name: str
+
+
+class _Chosen(_Named):
+    namespace: str | None = None
 
 
 class _Function(_Named):
@@ -118,7 +121,35 @@ def _part(part: Object, param: str) -> Part:
     return Attachment(next((n for n in _ATTACHMENTS if n in kind), "attachment"), param, part)
 
 
-def _shallow(value: Any, param: str) -> None:
+def qualified(namespace: str | None, name: str) -> str:
+    """A tool's name to the model. Some formats and upstreams allow no dot in one."""
+    return f"{namespace.removesuffix('__')}__{name}" if namespace else name
+
+
+def function(fields: Any, at: str) -> Tool:
+    spec = convert(fields, _Function, at)
+    shallow(spec.parameters, param := f"{at}.parameters")
+    return Tool(
+        tool_name(spec.name, at), spec.description, spec.parameters, bool(spec.strict), param
+    )
+
+
+def tool_name(name: str, at: str) -> str:
+    if not _TOOL_NAME.fullmatch(name):
+        raise bad_field(f"{at}.name", "use 1 to 128 letters, digits or any of `_-.:/`.")
+    return name
+
+
+def distinct(tools: Iterable[Tool]) -> list[Tool]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if named.setdefault(tool.name, tool) is not tool:
+            at = tool.param.rpartition(".")[0]
+            raise bad_field(f"{at}.name", f"two tools are named {tool.name!r}.")
+    return list(named.values())
+
+
+def shallow(value: Any, param: str) -> None:
     if jsontext.too_deep(value):
         raise bad_field(param, f"it is nested more than {jsontext.MAX_DEPTH} levels deep.")
 
@@ -127,7 +158,7 @@ def response_format(value: Object | None, param: str) -> Format | None:
     kind, fields, at = unwrap({"type": "text"} | (value or {}), param)
     if kind == "json_schema":
         spec = convert(fields, _JsonSchema, at)
-        _shallow(spec.schema, f"{at}.schema")
+        shallow(spec.schema, f"{at}.schema")
         return Format(f"{at}.schema", spec.schema, spec.name, spec.description, bool(spec.strict))
     if kind not in ("text", "json_object"):
         raise bad_field(f"{param}.type", f"{kind!r} is not text, json_object or json_schema.")
@@ -137,6 +168,8 @@ def response_format(value: Object | None, param: str) -> Format | None:
 class Request(msgspec.Struct, kw_only=True):
     hosts: ClassVar[tuple[str, ...]] = ()
     """The types of server-side tool that this API has items for."""
+    callable: ClassVar[tuple[str, ...]] = ("function",)
+    """The types of the client's own tools that a choice can name."""
 
     model: str | None = None
     stream: bool | None = None
@@ -168,6 +201,7 @@ class Request(msgspec.Struct, kw_only=True):
     def build(
         self,
         entries: Sequence[Entry],
+        tools: Sequence[Tool],
         *,
         format: Format | None,
         effort: Effort | None,
@@ -177,8 +211,7 @@ class Request(msgspec.Struct, kw_only=True):
         if self.n not in (None, 1):
             raise bad_field("n", "only one choice can be generated for a request.")
         self.refuse("this server does not moderate.", "moderation")
-        _shallow(self.chat_template_kwargs, "chat_template_kwargs")
-        tools = list(self._tools())
+        shallow(self.chat_template_kwargs, "chat_template_kwargs")
         stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
         sampling = Sampling(
             max_tokens=max_tokens,
@@ -195,31 +228,11 @@ class Request(msgspec.Struct, kw_only=True):
             stop_token_ids=self.stop_token_ids or (),
             top_logprobs=(self.top_logprobs or 0) if logprobs else None,
         )
-        choice = self._choice({tool.name for tool in tools})
+        choice = self._choice(tools)
         options = self.chat_template_kwargs or {}
         return Conversation(entries, tools, choice, format, effort, sampling, options)
 
-    def _tools(self) -> Iterator[Tool]:
-        names = set()
-        for index, value in enumerate(self.tools or ()):
-            kind, fields, at = unwrap(value, f"tools[{index}]")
-            if kind in _CLIENT_TOOLS or (kind != "function" and "function" in value):
-                raise bad_field(f"tools[{index}].type", f"{kind} tools are not supported.")
-            if kind != "function":
-                if kind not in self.hosts:
-                    note_left_out(kind)
-                continue
-            spec = convert(fields, _Function, at)
-            if not _TOOL_NAME.fullmatch(spec.name):
-                raise bad_field(f"{at}.name", "use 1 to 128 letters, digits or any of `_-.:/`.")
-            if spec.name in names:
-                raise bad_field(f"{at}.name", f"two tools are named {spec.name!r}.")
-            names.add(spec.name)
-            param = f"{at}.parameters"
-            _shallow(spec.parameters, param)
-            yield Tool(spec.name, spec.description, spec.parameters, bool(spec.strict), param)
-
-    def _choice(self, declared: set[str]) -> ToolChoice:
+    def _choice(self, tools: Sequence[Tool]) -> ToolChoice:
         parallel = self.parallel_tool_calls is not False
         value = "auto" if self.tool_choice is None else self.tool_choice
         if isinstance(value, str):
@@ -233,13 +246,24 @@ class Request(msgspec.Struct, kw_only=True):
             allowed = convert(fields, _Allowed, at)
             mode = allowed.mode
             listed = [unwrap(tool, f"{at}.tools[{i}]") for i, tool in enumerate(allowed.tools)]
-        elif kind not in ("function", *self.hosts):
+        elif kind not in (*self.callable, *self.hosts):
             raise bad_field("tool_choice", f"this server cannot force a {kind!r} tool.")
-        names = [convert(f, _Named, where).name for k, f, where in listed if k == "function"]
+        names = [n for tool in listed if tool[0] in self.callable for n in _names(*tool, tools)]
+        declared = {tool.name for tool in tools}
         if unknown := [name for name in names if name not in declared]:
             raise bad_field("tool_choice", f"no tool in `tools` is named {unknown[0]!r}.")
         hosted = [_hosted(*tool) for tool in listed if tool[0] in self.hosts]
         return ToolChoice(mode, frozenset(names), parallel, hosted, single=kind != "allowed_tools")
+
+
+def _names(kind: str, fields: Any, param: str, tools: Sequence[Tool]) -> list[str]:
+    """The tools that one entry of a choice stands for."""
+    if kind == "tool_search":
+        return [kind]
+    chosen = convert(fields, _Chosen, param)
+    if kind != "namespace":
+        return [qualified(chosen.namespace, chosen.name)]
+    return [t.name for t in tools if t.guise and t.guise.namespace == chosen.name] or [chosen.name]
 
 
 def _hosted(kind: str, fields: Any, param: str) -> Hosted:

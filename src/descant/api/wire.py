@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -53,6 +54,15 @@ def convert(value: Any, kind: type[T], param: str) -> T:
         raise _located(error, param) from None
 
 
+def query(fields: Mapping[str, str], kind: type[T]) -> T:
+    try:
+        return msgspec.convert(
+            {name: text for name, text in fields.items() if text}, kind, strict=False
+        )
+    except msgspec.ValidationError as error:
+        raise _located(error, "") from None
+
+
 class Encoder(Listener, ABC):
     """Writes an answer as server-sent events, which wait here until they are taken."""
 
@@ -62,10 +72,12 @@ class Encoder(Listener, ABC):
     def send(self, data: Any, event: str | None = None) -> None:
         self._frames.append(sse.frame(msgspec.json.encode(data), event))
 
+    def take_frames(self) -> list[bytes]:
+        frames, self._frames = self._frames, []
+        return frames
+
     def take(self) -> bytes:
-        data = b"".join(self._frames)
-        self._frames.clear()
-        return data
+        return b"".join(self.take_frames())
 
     @abstractmethod
     def keep_alive(self) -> None: ...
@@ -74,8 +86,11 @@ class Encoder(Listener, ABC):
 class Endpoint(ABC):
     """One request to an API, and the two forms of its answer."""
 
-    conversation: Conversation
     stream: bool
+
+    @property
+    @abstractmethod
+    def conversation(self) -> Conversation: ...
 
     @abstractmethod
     def encoder(self) -> Encoder: ...

@@ -143,7 +143,8 @@ def judge_stream(events: list[Any], record: Record) -> Seen:
         elif kind.startswith("response.") and kind not in _OF_THE_RESPONSE:
             items.event(kind, event)
     kind, response = get(last, "type", str), last.get("response")
-    ends = kind in _ENDINGS and kind in ("error", f"response.{get(response, 'status', str)}")
+    status = get(response, "status", str).replace("cancelled", "incomplete")  # which has no event
+    ends = kind in _ENDINGS and kind in ("error", f"response.{status}")
     problem = f"the last event is {kind!r}, with the status {get(response, 'status', str)!r}"
     record.expect("responses.ending", ends, problem, last)
     seen = _seen(response, items.done or get(response, "output", list))

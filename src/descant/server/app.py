@@ -4,35 +4,26 @@ import asyncio
 import hmac
 import logging
 import time
-from collections.abc import Callable
-from functools import partial
-from typing import Any
 
-import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from descant.accumulator import Accumulator, Listener
 from descant.api import wire
 from descant.api.chat import ChatEndpoint
-from descant.api.responses import ResponsesEndpoint
 from descant.backends.upstream.backend import UpstreamBackend
 from descant.errors import ApiError, EngineError, RequestError
-from descant.run import Backend, Run
 from descant.server import passthrough
-from descant.server.stream import EventStream
-from descant.tools.toolbox import Host
+from descant.server.answering import Answering, reply
+from descant.server.background import Background
+from descant.server.conversations import ConversationRoutes
+from descant.server.responses import ResponseRoutes
+from descant.server.settings import Settings
+from descant.server.storage import Storage
 
 log = logging.getLogger(__name__)
 
 MAX_BODY = 64 * 2**20
 _HEALTH_SECONDS = 2
-
-
-def _json(body: Any, status: int = 200) -> web.Response:
-    return web.Response(
-        body=msgspec.json.encode(body), status=status, content_type="application/json"
-    )
 
 
 @web.middleware
@@ -51,7 +42,7 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     except Exception:
         log.exception("A request failed")
         error = ApiError("Descant failed on this request; its log has the cause.")
-    response = _json(wire.error_body(error), error.status)
+    response = reply(wire.error_body(error), error.status)
     if error.retry_after:
         response.headers["Retry-After"] = error.retry_after
     return response
@@ -73,63 +64,54 @@ def _guard(api_key: str) -> Middleware:
 
 
 class _Routes:
-    def __init__(self, backend: Backend, host: Host, *, hold_calls: bool) -> None:
-        self._backend = backend
-        self._host = host
-        self._hold_calls = hold_calls
+    def __init__(self, answering: Answering) -> None:
+        self._answering = answering
+        self._backend = answering.backend
         self._model = {
-            "id": backend.model,
+            "id": self._backend.model,
             "object": "model",
             "created": int(time.time()),
             "owned_by": "descant",
         }
 
-    async def generate(
-        self, api: Callable[[bytes, str | None], wire.Endpoint], request: web.Request
-    ) -> web.StreamResponse:
-        endpoint = api(await request.read(), self._backend.model)
-        encoder = endpoint.encoder() if endpoint.stream else None
-        accumulator = Accumulator(encoder or Listener(), hold_calls=self._hold_calls)
-        stream = EventStream(request, encoder) if encoder else None
-        async with self._host.toolbox(endpoint.conversation) as toolbox:
-            run = Run(self._backend, toolbox, accumulator)
-            await run.prepare()
-            answer = await (stream.relay(run) if stream else run.execute())
-        # Only now may the client hear the ending: if it then hangs up, its sandbox must live on.
-        if stream:
-            return await stream.end(answer)
-        if answer.error:
-            raise answer.error
-        return _json(endpoint.body(answer))
+    def routes(self) -> list[web.RouteDef]:
+        own = [web.post("/v1/chat/completions", self._chat), web.get("/health", self._health)]
+        if isinstance(self._backend, UpstreamBackend):
+            return own + passthrough.routes(self._backend)
+        return [
+            *own,
+            web.get("/v1/models", self._models),
+            web.get("/v1/models/{name:.+}", self._one),
+        ]
 
-    async def models(self, _: web.Request) -> web.Response:
-        return _json({"object": "list", "data": [self._model]})
+    async def _chat(self, request: web.Request) -> web.StreamResponse:
+        endpoint = ChatEndpoint(await request.read(), self._backend.model)
+        return await self._answering.answer(request, endpoint)
 
-    async def model(self, _: web.Request) -> web.Response:
-        return _json(self._model)
+    async def _models(self, _: web.Request) -> web.Response:
+        return reply({"object": "list", "data": [self._model]})
 
-    async def health(self, _: web.Request) -> web.Response:
+    async def _one(self, _: web.Request) -> web.Response:
+        return reply(self._model)
+
+    async def _health(self, _: web.Request) -> web.Response:
         try:
             if await asyncio.wait_for(self._backend.healthy(), _HEALTH_SECONDS):
-                return _json({"status": "ok"})
+                return reply({"status": "ok"})
         except TimeoutError:
             pass
         raise EngineError("The engine is not ready.", code="engine_unreachable", status=503)
 
 
-def make_app(
-    backend: Backend, host: Host, *, api_key: str | None = None, hold_calls: bool = False
-) -> web.Application:
-    routes = _Routes(backend, host, hold_calls=hold_calls)
-    middlewares = [_errors, _guard(api_key)] if api_key else [_errors]
+def make_app(answering: Answering, storage: Storage, settings: Settings) -> web.Application:
+    middlewares = [_errors, _guard(settings.api_key)] if settings.api_key else [_errors]
     app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY)
-    for slash in ("", "/"):
-        app.router.add_post(f"/v1/chat/completions{slash}", partial(routes.generate, ChatEndpoint))
-        app.router.add_post(f"/v1/responses{slash}", partial(routes.generate, ResponsesEndpoint))
-        app.router.add_get(f"/health{slash}", routes.health)
-    if isinstance(backend, UpstreamBackend):
-        passthrough.add_routes(app, backend)
-    else:
-        app.router.add_get("/v1/models{slash:/?}", routes.models)
-        app.router.add_get("/v1/models/{name:.+}", routes.model)
+    background = Background(answering, storage)
+    app.on_cleanup.append(lambda _: background.stop())
+    for route in (
+        *_Routes(answering).routes(),
+        *ResponseRoutes(answering, storage, background).routes(),
+        *ConversationRoutes(storage).routes(),
+    ):
+        app.add_routes([route, web.route(route.method, f"{route.path}/", route.handler)])
     return app

@@ -32,7 +32,9 @@ async def _relay(upstream: UpstreamBackend, request: web.Request) -> web.StreamR
     return response
 
 
-def add_routes(app: web.Application, upstream: UpstreamBackend) -> None:
+def routes(upstream: UpstreamBackend) -> list[web.RouteDef]:
     relay = partial(_relay, upstream)
-    app.router.add_get("/v1/models{name:(/.*)?}", relay, allow_head=False)
-    app.router.add_post("/v1/{route:(embeddings|completions)/?}", relay)
+    return [
+        web.get("/v1/models{name:(/.*)?}", relay, allow_head=False),
+        web.post("/v1/{route:embeddings|completions}", relay),
+    ]

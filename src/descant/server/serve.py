@@ -16,9 +16,12 @@ from descant.backends.upstream import locate
 from descant.backends.upstream.backend import UpstreamBackend
 from descant.errors import ApiError, StartupError
 from descant.server import backends
+from descant.server.answering import Answering
 from descant.server.app import make_app
 from descant.server.hosting import open_host
 from descant.server.settings import Settings
+from descant.server.storage import open_database, open_storage
+from descant.store.database import Database
 from descant.tools.mcp_allowed import AllowedServers
 from descant.tools.toolbox import Host
 
@@ -53,7 +56,7 @@ def _listen(settings: Settings) -> socket.socket:
 
 
 def _banner(
-    settings: Settings, port: int, backend: NativeBackend | UpstreamBackend, tools: Host
+    settings: Settings, port: int, backend: NativeBackend | UpstreamBackend, tools: Host, store: str
 ) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     url = f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"
@@ -66,20 +69,25 @@ def _banner(
         if backend.family.name not in families.FAMILIES:
             facts["Family"], example = "none (chat only; see --family)", _EXAMPLE
     facts["Python"] = tools.containers.runtime.summary if tools.containers else "off"
+    facts["Store"] = store
     key = ' -H "Authorization: Bearer $DESCANT_API_KEY"' if settings.api_key else ""
     curl = f"curl -sN {url}/chat/completions -H 'Content-Type: application/json'{key}"
     lines = [f"  {name + ':':<10}{fact}" for name, fact in facts.items()]
     return "\n".join(["Descant is ready.", *lines, "", f"{curl} -d '{json.dumps(example)}'", ""])
 
 
-async def _serve(settings: Settings, open_backend: backends.Opener) -> None:
+async def _serve(settings: Settings, open_backend: backends.Opener, database: Database) -> None:
     task = asyncio.current_task()
     assert task
     if sys.platform != "win32":
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    async with open_backend() as backend, open_host(settings, backend) as tools:
-        app = make_app(backend, tools, api_key=settings.api_key, hold_calls=settings.hold_calls)
+    async with (
+        open_storage(settings, database) as storage,
+        open_backend() as backend,
+        open_host(settings, backend) as tools,
+    ):
+        app = make_app(Answering(backend, tools, settings.hold_calls), storage, settings)
         runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_SECONDS
         )
@@ -87,7 +95,10 @@ async def _serve(settings: Settings, open_backend: backends.Opener) -> None:
         try:
             listener = _listen(settings)
             await web.SockSite(runner, listener).start()
-            print(_banner(settings, listener.getsockname()[1], backend, tools), flush=True)
+            print(
+                _banner(settings, listener.getsockname()[1], backend, tools, database.name),
+                flush=True,
+            )
             await asyncio.Event().wait()
         finally:
             await runner.cleanup()
@@ -98,13 +109,12 @@ def serve(settings: Settings) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _listen(settings).close()  # so that a port in use is told before a long download
     AllowedServers(settings.allow_mcp, settings.mcp_config)  # and a bad list of servers too
-    open_backend = backends.plan(settings)
     if sys.platform == "win32":
         run = asyncio.run
     else:
         from uvloop import run
     try:
-        with suppress(asyncio.CancelledError):
-            run(_serve(settings, open_backend))
+        with open_database(settings) as database, suppress(asyncio.CancelledError):
+            run(_serve(settings, backends.plan(settings), database))
     except ApiError as error:
         raise StartupError(error.message) from None

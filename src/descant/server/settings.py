@@ -24,6 +24,9 @@ class Settings:
     context: int | None = None
     hold_calls: bool = False
     api_key: str | None = None
+    data_dir: Path | None = None
+    database: str | None = None
+    retention_days: float = 30
     threads: int | None = None
     parallel: int = 2
     interpreter: Interpreter = "auto"

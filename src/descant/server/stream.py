@@ -11,7 +11,7 @@ from descant.run import Run
 
 KEEP_ALIVE_SECONDS = 10.0
 
-_HEADERS = {
+HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",
     "Cache-Control": "no-cache",
     "X-Accel-Buffering": "no",
@@ -27,7 +27,7 @@ class EventStream:
     def __init__(self, request: web.Request, encoder: Encoder) -> None:
         self._request = request
         self._encoder = encoder
-        self._response = web.StreamResponse(headers=_HEADERS)
+        self._response = web.StreamResponse(headers=HEADERS)
         self._writing = asyncio.Lock()
         self._clock = asyncio.get_running_loop().time
         self._last_write = self._clock()

@@ -9,13 +9,14 @@ from descant.accumulator import Answer, new_id
 from descant.api import wire
 from descant.api.chat.encoder import ChatEncoder, completion
 from descant.api.chat.request import ChatRequest
+from descant.conversation import Conversation
 
 
 class ChatEndpoint(wire.Endpoint):
     def __init__(self, body: bytes, model: str | None) -> None:
         request = wire.decode(body, ChatRequest)
         verbatim = partial(wire.fields_of, body)
-        self.conversation = replace(request.read(), verbatim=verbatim)
+        self._conversation = replace(request.read(), verbatim=verbatim)
         self.stream = bool(request.stream)
         self._usage = bool(request.stream_options and request.stream_options.include_usage)
         self._logprobs = bool(request.logprobs)
@@ -24,6 +25,10 @@ class ChatEndpoint(wire.Endpoint):
             "created": int(time.time()),
             "model": model or request.model or "",
         }
+
+    @property
+    def conversation(self) -> Conversation:
+        return self._conversation
 
     def encoder(self) -> wire.Encoder:
         return ChatEncoder(self._head, with_usage=self._usage)

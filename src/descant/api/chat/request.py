@@ -7,7 +7,7 @@ import msgspec
 
 from descant.api import openai
 from descant.api.openai import Content, Positive
-from descant.conversation import Call, Conversation, Effort, Entry, Message, Reasoning, Result
+from descant.conversation import Call, Conversation, Effort, Entry, Message, Reasoning, Result, Tool
 from descant.errors import bad_field, note_left_out
 from descant.jsontext import Object
 
@@ -70,6 +70,17 @@ class ChatRequest(openai.Request, kw_only=True):
     functions: Any = None
     function_call: Any = None
 
+    def _tools(self) -> Iterator[Tool]:
+        for index, value in enumerate(self.tools or ()):
+            kind, fields, at = openai.unwrap(value, f"tools[{index}]")
+            if kind == "function":
+                yield openai.function(fields, at)
+            elif kind in ("custom", "namespace") or "function" in value:
+                problem = f"{kind} tools are not supported on Chat Completions."
+                raise bad_field(f"tools[{index}].type", problem)
+            else:
+                note_left_out(kind)
+
     def read(self) -> Conversation:
         self.refuse(
             "this is not supported: use `tools` and `tool_choice`.", "functions", "function_call"
@@ -87,6 +98,7 @@ class ChatRequest(openai.Request, kw_only=True):
                 for i, message in enumerate(self.messages)
                 for e in message.entries(f"messages[{i}]")
             ],
+            openai.distinct(self._tools()),
             format=openai.response_format(self.response_format, "response_format"),
             effort=self.reasoning_effort,
             max_tokens=self.max_completion_tokens or self.max_tokens,

@@ -1,7 +1,8 @@
 """`POST /v1/responses`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from descant.accumulator import Answer
@@ -9,6 +10,9 @@ from descant.api import wire
 from descant.api.responses.encoder import ResponsesEncoder
 from descant.api.responses.objects import Response
 from descant.api.responses.request import ResponsesRequest
+from descant.api.responses.seal import Seal
+from descant.conversation import Conversation
+from descant.jsontext import Object
 
 _REWRITTEN = {  # or with no meaning on Chat Completions
     *("input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "text", "reasoning"),
@@ -19,15 +23,33 @@ _REWRITTEN = {  # or with no meaning on Chat Completions
 
 
 class ResponsesEndpoint(wire.Endpoint):
-    def __init__(self, body: bytes, model: str | None) -> None:
-        request = wire.decode(body, ResponsesRequest)
-        verbatim = partial(wire.fields_of, body, *_REWRITTEN)
-        self.conversation = replace(request.read(), verbatim=verbatim)
-        self.stream = bool(request.stream)
-        self._response = Response(request, self.conversation, model or request.model or "")
+    """The store's part in the history is to be filled in before `conversation` is first read."""
 
-    def encoder(self) -> wire.Encoder:
-        return ResponsesEncoder(self._response)
+    def __init__(self, body: bytes, model: str | None, seal: Seal | None = None) -> None:
+        self.request = wire.decode(body, ResponsesRequest)
+        self.request.check()
+        self.stream = bool(self.request.stream)
+        self.earlier: Sequence[Object] = ()
+        """The items of the previous response or the conversation."""
+        self.items = self.request.items
+        """The request's own, with no references among them."""
+        self._verbatim = partial(wire.fields_of, body, *_REWRITTEN)
+        self._model = model or self.request.model or ""
+        self._seal = seal or Seal()
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        source = "conversation" if self.request.conversation_id else "previous_response_id"
+        items = [(item, source) for item in self.earlier]
+        items += ((item, f"input[{index}]") for index, item in enumerate(self.items))
+        return replace(self.request.read(items, self._seal), verbatim=self._verbatim)
+
+    @cached_property
+    def response(self) -> Response:
+        return Response(self.request, self.conversation, self._model, self._seal)
+
+    def encoder(self) -> ResponsesEncoder:
+        return ResponsesEncoder(self.response)
 
     def body(self, answer: Answer) -> dict[str, Any]:
-        return self._response.of(answer)
+        return self.response.of(answer)

@@ -29,7 +29,7 @@ def selector(pattern: Hosted) -> Object:
     return {"type": "mcp", "server_label": pattern.place, "name": pattern.name or None}
 
 
-def item(item: Item, hosted: Hosted, *, with_outputs: bool) -> Object:
+def item(item: Item, hosted: Hosted) -> Object:
     outcome = item.outcome or Outcome()
     head = {"type": TYPES[hosted.kind], "id": item.id}
     if hosted.kind == "code":
@@ -39,7 +39,7 @@ def item(item: Item, hosted: Hosted, *, with_outputs: bool) -> Object:
             "status": item.status,
             "container_id": hosted.place,
             "code": code_of(item.text),
-            "outputs": outputs if with_outputs and item.outcome else None,
+            "outputs": outputs if item.outcome else None,
         }
     head["server_label"] = hosted.place
     if hosted.kind == "mcp_list":

@@ -113,7 +113,8 @@ def _interpreter(tool: Object, param: str) -> InterpreterRequest:
 class HostedReader:
     """Reads the history's items first, and then the tools."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, partial: bool) -> None:
+        self._partial = partial
         self._listed: set[str] = set()
         self._asked: set[str] = set()
         self._approved: set[str] = set()
@@ -134,7 +135,7 @@ class HostedReader:
             yield from self._call(convert(item, _McpCall, param), asks=kind != "mcp_call")
 
     def _verdict(self, verdict: _Verdict, param: str) -> Iterator[Entry]:
-        if (call_id := verdict.approval_request_id) not in self._asked:
+        if (call_id := verdict.approval_request_id) not in self._asked and not self._partial:
             problem = f"no `mcp_approval_request` before it in `input` has the id {call_id!r}."
             raise bad_field(f"{param}.approval_request_id", problem)
         if verdict.approve:

@@ -4,9 +4,11 @@ import time
 from typing import Any
 
 from descant.accumulator import Answer, Item, new_id
-from descant.api.responses import hosted_items
+from descant.api.responses import hosted_items, tools
+from descant.api.responses.listing import View
 from descant.api.responses.request import ResponsesRequest
-from descant.conversation import Conversation, Format, ToolChoice
+from descant.api.responses.seal import Seal
+from descant.conversation import Conversation, Format
 from descant.errors import RequestError
 from descant.events import Usage
 from descant.jsontext import Object
@@ -38,14 +40,15 @@ def _format(format: Format | None) -> Object:
     return fields | ({"description": format.description} if format.description else {})
 
 
-def _tool_choice(choice: ToolChoice) -> str | Object:
+def _tool_choice(conversation: Conversation) -> str | Object:
+    choice = conversation.tool_choice
     if choice.only is None:
         return choice.mode
-    tools: list[Object] = [{"type": "function", "name": name} for name in sorted(choice.only)]
-    tools += map(hosted_items.selector, choice.hosted)
-    if choice.single:
-        return tools[0]
-    return {"type": "allowed_tools", "mode": choice.mode, "tools": tools}
+    named = [tools.selector(tool) for tool in conversation.tools if tool.name in choice.only]
+    named += map(hosted_items.selector, choice.hosted)
+    if choice.single and len(named) == 1 and named[0]["type"] != "tool_search":
+        return named[0]
+    return {"type": "allowed_tools", "mode": choice.mode, "tools": named}
 
 
 def _usage(usage: Usage) -> Object:
@@ -61,29 +64,26 @@ def _usage(usage: Usage) -> Object:
 class Response:
     """Its settings are the request's, less any tool of a type that Descant does not know."""
 
-    def __init__(self, request: ResponsesRequest, conversation: Conversation, model: str) -> None:
+    def __init__(
+        self, request: ResponsesRequest, conversation: Conversation, model: str, seal: Seal
+    ) -> None:
+        self.id = new_id("resp")
         self.summarises = request.summary is not None
-        self._with_outputs = "code_interpreter_call.outputs" in (request.include or ())
+        self._view = View(request.include or (), seal)
+        self._completed_at: int | None = None
         self._settings = {
-            "id": new_id("resp"),
+            "id": self.id,
             "object": "response",
             "created_at": int(time.time()),
             "model": model,
             "instructions": request.instructions,
             "metadata": request.metadata or {},
             "tools": [
-                {
-                    "type": "function",
-                    "name": tool.name,
-                    "description": tool.description,
-                    "parameters": tool.parameters,
-                    "strict": tool.strict,
-                }
-                for tool in conversation.tools
-            ]
-            + list(hosted_items.tools(conversation.hosting)),
+                *tools.echoed(request.tools or ()),
+                *hosted_items.tools(conversation.hosting),
+            ],
             "max_tool_calls": request.max_tool_calls,
-            "tool_choice": _tool_choice(conversation.tool_choice),
+            "tool_choice": _tool_choice(conversation),
             "parallel_tool_calls": request.parallel_tool_calls is not False,
             "text": {"format": _format(conversation.format)},
             "reasoning": {"effort": conversation.effort, "summary": request.summary},
@@ -91,19 +91,25 @@ class Response:
             "top_p": request.top_p,
             "top_logprobs": request.top_logprobs or 0,
             "max_output_tokens": request.max_output_tokens,
-            "previous_response_id": None,
-            "truncation": "disabled",
-            "background": False,
-            "store": False,
+            "previous_response_id": request.previous_response_id or None,
+            "conversation": request.conversation_id and {"id": request.conversation_id},
+            "truncation": request.truncation or "disabled",
+            "background": bool(request.background),
+            "store": request.store is not False,
         }
 
     def item(self, item: Item) -> Object:
+        return self._view.item(self._whole_item(item))
+
+    def of(self, answer: Answer) -> Object:
+        return self._view.response(self.whole(answer))
+
+    def _whole_item(self, item: Item) -> Object:
         if item.hosted:
-            return hosted_items.item(item, item.hosted, with_outputs=self._with_outputs)
-        head = {"id": item.id, "status": item.status}
+            return hosted_items.item(item, item.hosted)
         if item.kind == "call":
-            call = {"call_id": item.call_id, "name": item.name, "arguments": item.text}
-            return {"type": "function_call", **head, **call}
+            return tools.call(item)
+        head = {"id": item.id, "status": item.status}
         done = item.status != "in_progress"
         content = [text_part(item)] if done else []
         if item.kind == "message":
@@ -111,15 +117,19 @@ class Response:
         summary = [summary_part(item)] if done and self.summarises else []
         return {"type": "reasoning", **head, "summary": summary, "content": content}
 
-    def of(self, answer: Answer) -> Object:
+    def whole(self, answer: Answer) -> Object:
+        """As it is stored: with the items that are done, whatever `include` asks for."""
         status = _STATUSES.get(answer.ending, "completed")
+        if status == "completed":
+            self._completed_at = self._completed_at or int(time.time())
+        done = (i for i in answer.items if i.status != "in_progress" and not i.withdrawn)
         reason = _INCOMPLETE.get(answer.ending or "")
         state: dict[str, Any] = {
             "status": status,
-            "completed_at": int(time.time()) if status == "completed" else None,
+            "completed_at": self._completed_at if status == "completed" else None,
             "error": None,
             "incomplete_details": {"reason": reason} if reason else None,
-            "output": [self.item(item) for item in answer.items],
+            "output": [self._whole_item(item) for item in done],
         }
         if error := answer.error:  # the codes are OpenAI's, and clients validate them
             code = "invalid_prompt" if isinstance(error, RequestError) else "server_error"

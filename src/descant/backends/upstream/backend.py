@@ -1,7 +1,8 @@
 """The backend for another server's Chat Completions."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import aiohttp
 import msgspec
@@ -10,6 +11,7 @@ from descant.backends.upstream import faults, request
 from descant.backends.upstream.repair import Repair
 from descant.conversation import Conversation
 from descant.errors import ApiError, EngineError
+from descant.events import Event, Finish
 from descant.run import Generation, Sink
 
 
@@ -60,6 +62,19 @@ class UpstreamBackend:
                 return True
         except ApiError as error:
             return error.status < 500  # not every server lists its models
+
+    async def count_tokens(self, conversation: Conversation) -> int:
+        """Chat Completions tells that only in the usage of an answer, so one token is asked for."""
+        events: list[Event] = []
+
+        async def collect(more: Sequence[Event]) -> None:
+            events.extend(more)
+
+        sampling = replace(conversation.sampling, max_tokens=1)
+        await (await self.prepare(replace(conversation, sampling=sampling)))(collect)
+        if isinstance(last := events[-1], Finish) and last.usage:
+            return last.usage.prompt
+        raise faults.invalid("reports no usage, so tokens cannot be counted")
 
     async def prepare(self, conversation: Conversation) -> Generation:
         body = msgspec.json.encode(request.body(conversation))

@@ -1,4 +1,4 @@
-"""The `code` in the interpreter's JSON arguments, as they arrive."""
+"""One string in a call's JSON arguments, as they arrive: a cell, or a custom tool's input."""
 
 import re
 from contextlib import suppress
@@ -12,7 +12,8 @@ _HALF_A_PAIR = re.compile(r"\\ud[89ab]..", re.IGNORECASE)
 
 
 class CodeReader:
-    def __init__(self) -> None:
+    def __init__(self, key: str = "code") -> None:
+        self._key = key
         self._reader = Reader()
         self._parts: list[str] = []
         self._scan = self._run()
@@ -33,11 +34,11 @@ class CodeReader:
                 yield from reader.span(_BEFORE_KEY)
                 key = yield from read_string(reader)
                 yield from reader.span(_BEFORE_VALUE)
-                if key == "code":
+                if key == self._key:
                     yield from JsonValues(reader, self._parts.append).string()
                     return
                 yield from JsonValues(reader, discard).value()
 
 
-def code_of(arguments: str) -> str:
-    return CodeReader().feed(arguments)
+def code_of(arguments: str, key: str = "code") -> str:
+    return CodeReader(key).feed(arguments)

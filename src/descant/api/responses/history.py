@@ -1,0 +1,112 @@
+"""Items, as entries of a conversation.
+
+`id`, `status` and a message's `type` are optional: clients replay items without them.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from descant import jsontext
+from descant.api import openai
+from descant.api.openai import Content
+from descant.api.responses import tools
+from descant.api.responses.hosted_request import ITEM_TYPES, HostedReader
+from descant.api.responses.seal import Seal
+from descant.api.wire import convert
+from descant.conversation import CUSTOM_INPUT, Call, Entry, Message, Reasoning, Result, Tool
+from descant.errors import bad_field
+from descant.jsontext import Object
+
+
+class _Message(msgspec.Struct):
+    role: str
+    content: Content = None
+
+
+class _Text(msgspec.Struct):
+    text: str
+
+
+class _Reasoning(msgspec.Struct):
+    content: list[_Text] | None = None
+    summary: list[_Text] | None = None
+    encrypted_content: str | None = None
+
+
+class _Call(msgspec.Struct):
+    name: str
+    namespace: str | None = None
+    call_id: str | None = None
+    arguments: str | Object | None = None
+    input: str = ""
+
+
+class _Output(msgspec.Struct):
+    call_id: str | None = None
+    output: Content = None
+
+
+class _Loaded(msgspec.Struct):
+    tools: list[Object]
+    call_id: str | None = None
+
+
+def type_of(item: Object) -> Any:
+    return item.get("type") or (
+        "item_reference" if "id" in item and "role" not in item else "message"
+    )
+
+
+class History:
+    def __init__(self, seal: Seal, *, partial: bool = False) -> None:
+        """A `partial` one may answer what it does not hold."""
+        self.entries: list[Entry] = []
+        self.hosted = HostedReader(partial=partial)
+        self.loaded: list[Tool] = []
+        """The tools that items have brought in."""
+        self._seal = seal
+
+    def add(self, item: Object, param: str) -> None:
+        self.entries += self._read(item, param)
+
+    def _read(self, item: Object, param: str) -> Iterator[Entry]:
+        match kind := type_of(item):
+            case "message":
+                message = convert(item, _Message, param)
+                role = openai.role(message.role, f"{param}.role")
+                yield Message(role, openai.parts(message.content, f"{param}.content"))
+            case "reasoning":
+                if text := self._reasoning(convert(item, _Reasoning, param)):
+                    yield Reasoning(text)
+            case "function_call" | "custom_tool_call" | "tool_search_call":
+                named = {"name": "tool_search"} if kind == "tool_search_call" else {}
+                call = convert(item | named, _Call, param)
+                given = {CUSTOM_INPUT: call.input} if kind == "custom_tool_call" else call.arguments
+                name = openai.qualified(call.namespace, call.name)
+                yield Call(call.call_id or "", name, openai.arguments(given))
+            case "function_call_output" | "custom_tool_call_output":
+                result = convert(item, _Output, param)
+                yield Result(result.call_id or "", openai.parts(result.output, f"{param}.output"))
+            case "tool_search_output" | "additional_tools":
+                loaded = convert(item, _Loaded, param)
+                found = list(tools.read(loaded.tools, f"{param}.tools", deferred=True))
+                self.loaded += found
+                if kind == "tool_search_output":
+                    names = ", ".join(tool.name for tool in found)
+                    text = f"These tools can now be called: {names}" if found else "No tool fits."
+                    yield Result(loaded.call_id or "", [text])
+            case _ if kind in ITEM_TYPES:
+                yield from self.hosted.entries(item, param)
+            case str() if kind.endswith(("_call", "_output")):
+                # Another server's tool was used earlier. The model is told of it in words.
+                facts = {key: value for key, value in item.items() if key not in ("id", "status")}
+                role = "assistant" if kind.endswith("_call") else "user"
+                yield Message(role, [jsontext.dumps(facts)])
+            case _:
+                raise bad_field(f"{param}.type", f"items of type {kind!r} are not supported.")
+
+    def _reasoning(self, item: _Reasoning) -> str:
+        sealed = item.encrypted_content and self._seal.open(item.encrypted_content)
+        return sealed or "\n".join(part.text for part in item.content or item.summary or ())

@@ -1,0 +1,82 @@
+"""Stored items as a client is shown them, singly and in pages."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from descant.api import openai
+from descant.api.responses.history import type_of
+from descant.api.responses.seal import Seal
+from descant.jsontext import Object
+
+_WITH_STATUS = (
+    *("message", "function_call", "function_call_output", "custom_tool_call"),
+    *("custom_tool_call_output", "tool_search_call", "tool_search_output"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """An item is stored whole, and shown according to `include`."""
+
+    include: Collection[str]
+    seal: Seal
+
+    def response(self, response: Object) -> Object:
+        return response | {"output": [self.item(item) for item in response["output"]]}
+
+    def item(self, item: Object) -> Object:
+        kind = item["type"]
+        if kind == "code_interpreter_call" and "code_interpreter_call.outputs" not in self.include:
+            return item | {"outputs": None}
+        wanted = kind == "reasoning" and "reasoning.encrypted_content" in self.include
+        if wanted and item.get("content"):
+            text = "\n".join(part["text"] for part in item["content"])
+            return item | {"encrypted_content": self.seal.close(item["id"], text)}
+        return item
+
+
+def _part(part: Object | str, role: str) -> Object:
+    part = {"text": part} if isinstance(part, str) else part
+    if part.get("type", "text") not in ("text", "input_text", "output_text"):
+        return {"detail": "auto"} | part if part["type"] == "input_image" else part
+    if role == "assistant":
+        return {"annotations": [], "logprobs": []} | part | {"type": "output_text"}
+    return part | {"type": "input_text"}
+
+
+def complete(item_id: str, item: Object) -> Object:
+    """A client's item with all that it was free to leave out."""
+    kind = type_of(item)
+    filled: dict[str, Any] = {"type": kind, "id": item_id}
+    if kind in _WITH_STATUS:
+        filled["status"] = item.get("status") or "completed"
+    if kind == "message":
+        role, content = item["role"].lower(), item.get("content") or []
+        parts = [content] if isinstance(content, str) else content
+        filled |= {"role": role, "content": [_part(part, role) for part in parts]}
+    elif kind == "reasoning":
+        filled["summary"] = item.get("summary") or []
+    elif kind == "function_call":
+        filled["arguments"] = openai.arguments(item.get("arguments"))
+    elif kind in ("tool_search_call", "tool_search_output"):
+        filled |= {"execution": item.get("execution") or "client", "call_id": item.get("call_id")}
+    return {key: value for key, value in item.items() if value is not None} | filled
+
+
+class Page(msgspec.Struct):
+    after: str | None = None
+    limit: Annotated[int, msgspec.Meta(ge=1, le=100)] = 20
+    order: Literal["asc", "desc"] = "desc"
+
+
+def listed(items: Sequence[Object], *, more: bool = False) -> Object:
+    return {
+        "object": "list",
+        "data": items,
+        "first_id": items[0]["id"] if items else "",
+        "last_id": items[-1]["id"] if items else "",
+        "has_more": more,
+    }

@@ -1,0 +1,144 @@
+"""The client's own tools, of every type. The model sees each as a plain function."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from descant import jsontext
+from descant.accumulator import Item
+from descant.api import openai
+from descant.api.responses.hosted_request import TOOL_TYPES
+from descant.api.wire import convert
+from descant.conversation import CUSTOM_INPUT, Guise, Tool
+from descant.errors import bad_field, note_left_out
+from descant.families.chat import joined
+from descant.families.scanners.code import code_of
+from descant.jsontext import Object
+
+TYPES = ("function", "custom", "namespace", "tool_search")
+MAX_GRAMMAR = 100_000  # characters
+_QUERY = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
+_INPUT = {
+    "type": "object",
+    "properties": {CUSTOM_INPUT: {"type": "string", "description": "The tool's whole input"}},
+    "required": [CUSTOM_INPUT],
+    "additionalProperties": False,
+}
+
+
+class _Described(msgspec.Struct):
+    name: str
+    description: str | None = None
+
+
+class _Grammar(msgspec.Struct):
+    syntax: Literal["lark", "regex"]
+    definition: Annotated[str, msgspec.Meta(max_length=MAX_GRAMMAR)]
+
+
+class _Custom(_Described):
+    format: Object | None = None
+
+
+class _Namespace(_Described):
+    tools: list[Object] = []
+
+
+def _custom(fields: Any, at: str) -> Tool:
+    spec = convert(fields, _Custom, at)
+    name = openai.tool_name(spec.name, at)
+    tool = Tool(name, spec.description, _INPUT, True, f"{at}.format", guise=Guise("custom", name))
+    kind, format, at = openai.unwrap({"type": "text"} | (spec.format or {}), tool.param)
+    if kind == "text":
+        return tool
+    if kind != "grammar":
+        raise bad_field(f"{at}.type", f"{kind!r} is not text or grammar.")
+    grammar = convert(format, _Grammar, at)
+    rule = f"`{CUSTOM_INPUT}` must match this {grammar.syntax} grammar:\n{grammar.definition}"
+    description = joined(spec.description, rule)
+    return replace(tool, description=description, grammar=(grammar.syntax, grammar.definition))
+
+
+def _searches(value: Object) -> bool:
+    return str(value.get("type")).lower() == "tool_search" and value.get("execution") == "client"
+
+
+def _members(fields: Any, at: str, *, deferred: bool) -> Iterator[Tool]:
+    space = convert(fields, _Namespace, at)
+    openai.tool_name(space.name, at)
+    for index, value in enumerate(space.tools):
+        kind, fields, where = openai.unwrap(value, f"{at}.tools[{index}]")
+        if kind not in ("function", "custom"):
+            raise bad_field(f"{where}.type", "a namespace holds only function and custom tools.")
+        if deferred or value.get("defer_loading") is not True:
+            tool = (_custom if kind == "custom" else openai.function)(fields, where)
+            yield replace(
+                tool,
+                name=openai.qualified(space.name, tool.name),
+                description=joined(space.description, tool.description),
+                guise=Guise("custom" if tool.guise else "function", tool.name, space.name),
+            )
+
+
+def read(values: Sequence[Object], param: str, *, deferred: bool) -> Iterator[Tool]:
+    """With `deferred`, also those that are meant to wait until a search finds them."""
+    for index, value in enumerate(values):
+        kind, fields, at = openai.unwrap(value, f"{param}[{index}]")
+        if kind == "namespace":
+            yield from _members(fields, at, deferred=deferred)
+        elif kind in ("function", "custom"):
+            if deferred or value.get("defer_loading") is not True:
+                yield (_custom if kind == "custom" else openai.function)(fields, at)
+        elif _searches(value):
+            fields = value | {"name": kind, "parameters": value.get("parameters") or _QUERY}
+            yield replace(openai.function(fields, at), guise=Guise("tool_search", kind))
+        elif "function" in value:
+            raise bad_field(f"{param}[{index}].type", f"{kind} tools are not supported.")
+        elif kind not in TOOL_TYPES:
+            note_left_out(kind)
+
+
+def offered(values: Sequence[Object], loaded: Sequence[Tool], *, chosen: bool) -> list[Tool]:
+    """The request's tools, and then those that its history loaded.
+
+    This server does not search, so a deferred tool waits only where the client does, and not if
+    `tool_choice` has `chosen` among the tools by name.
+    """
+    deferred = chosen or not any(map(_searches, values))
+    tools = {tool.name: tool for tool in openai.distinct(read(values, "tools", deferred=deferred))}
+    return list((tools | {tool.name: tool for tool in loaded} | tools).values())
+
+
+def echoed(values: Sequence[Object]) -> Iterator[Object]:
+    """As a response lists them."""
+    for value in values:
+        kind, fields, _ = openai.unwrap(value, "tools")
+        if kind == "function":
+            spec = {key: fields.get(key) for key in ("name", "description", "parameters")}
+            yield {"type": kind, **spec, "strict": bool(fields.get("strict"))}
+        elif kind in TYPES:
+            given = {key: field for key, field in fields.items() if field is not None}
+            yield {"description": ""} | given | {"type": kind}
+
+
+def selector(tool: Tool) -> Object:
+    guise = tool.guise or Guise("function", tool.name)
+    return {"type": guise.kind, "name": guise.name} | _namespace(guise)
+
+
+def _namespace(guise: Guise) -> Object:
+    return {"namespace": guise.namespace} if guise.namespace else {}
+
+
+def call(item: Item) -> Object:
+    guise = item.guise or Guise("function", item.name)
+    head = {"id": item.id, "status": item.status, "call_id": item.call_id}
+    if guise.kind == "tool_search":
+        arguments = jsontext.as_object(item.text) or {}
+        return {"type": "tool_search_call", **head, "execution": "client", "arguments": arguments}
+    head |= {"name": guise.name} | _namespace(guise)
+    if guise.kind == "custom":
+        return {"type": "custom_tool_call", **head, "input": code_of(item.text, CUSTOM_INPUT)}
+    return {"type": "function_call", **head, "arguments": item.text}

@@ -1,0 +1,90 @@
+"""Opens the store that the settings ask for, and keeps it tidy while the server runs."""
+
+import asyncio
+import logging
+import tempfile
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+from aiohttp import web
+
+from descant.api.responses.history import type_of
+from descant.api.responses.listing import View
+from descant.api.responses.seal import Seal
+from descant.api.wire import convert
+from descant.errors import ApiError, not_found
+from descant.jsontext import Object
+from descant.server.settings import Settings
+from descant.store import chains, responses
+from descant.store.database import Database, UnusableFolder
+
+log = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 5.0
+_DAY = 86_400
+
+
+class Storage:
+    def __init__(self, database: Database, retention_days: float) -> None:
+        self.database = database
+        self.seal = Seal(database.key)
+        self._retention = retention_days * _DAY
+
+    @property
+    def since(self) -> float:
+        """Responses that were created before this time have expired."""
+        return time.time() - self._retention if self._retention else 0
+
+    def view(self, request: web.Request, include: Sequence[str] = ()) -> View:
+        asked = (*request.query.getall("include", ()), *request.query.getall("include[]", ()))
+        return View({*include, *asked}, self.seal)
+
+    async def resolved(self, items: Sequence[Object], param: str) -> list[Object]:
+        """The items, with each reference replaced by what it names."""
+        references = {
+            index: convert(item.get("id"), str, f"{param}[{index}].id")
+            for index, item in enumerate(items)
+            if type_of(item) == "item_reference"
+        }
+        resolved = list(items)
+        found = await self.database.read(chains.find, references.values()) if references else {}
+        for index, item_id in references.items():
+            if item_id not in found:
+                raise not_found("item", item_id, f"{param}[{index}]")
+            resolved[index] = found[item_id]
+        return resolved
+
+    async def tidy(self) -> None:
+        while True:
+            with suppress(ApiError):  # which the database has logged
+                while await self.database.write(responses.sweep, self.since):
+                    pass
+            await asyncio.sleep(min(_SWEEP_SECONDS, self._retention / 2 or _SWEEP_SECONDS))
+
+
+@contextmanager
+def open_database(settings: Settings) -> Iterator[Database]:
+    """PostgreSQL if there is a URL. Where there is no home, a temporary folder stands in."""
+    given = settings.database or settings.data_dir
+    with ExitStack() as stack:
+        try:
+            database = Database(given or platformdirs.user_data_path("descant", appauthor=False))
+        except UnusableFolder as error:
+            if given:
+                raise
+            log.warning("%s. Responses are kept only until Descant stops: see --data-dir", error)
+            database = Database(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        yield stack.enter_context(closing(database))
+
+
+@asynccontextmanager
+async def open_storage(settings: Settings, database: Database) -> AsyncIterator[Storage]:
+    storage = Storage(database, settings.retention_days)
+    tidying = asyncio.create_task(storage.tidy())
+    try:
+        yield storage
+    finally:
+        tidying.cancel()

@@ -1,0 +1,5 @@
+"""Responses and conversations, in SQLite or PostgreSQL.
+
+The functions of `responses` and `conversations` take a connection. `Database` runs each in a
+transaction of its own, off the event loop.
+"""

@@ -1,0 +1,120 @@
+"""Conversations, and the items in them."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from descant.accumulator import new_id
+from descant.errors import RequestError, not_found
+from descant.jsontext import Object
+from descant.store.chains import Link
+from descant.store.tables import conversation_items as items
+from descant.store.tables import conversations, is_id
+
+
+def _row(connection: sa.Connection, conversation_id: str, *, lock: bool = False) -> Any:
+    query = conversations.select().where(conversations.c.id == conversation_id)
+    if is_id(conversation_id) and (
+        row := connection.execute(query.with_for_update() if lock else query).first()
+    ):
+        return row
+    raise not_found("conversation", conversation_id)
+
+
+def _change(connection: sa.Connection, conversation_id: str, **values: Any) -> None:
+    connection.execute(conversations.update().where(conversations.c.id == conversation_id), values)
+
+
+def create(connection: sa.Connection, metadata: Object, first: Sequence[Object]) -> Object:
+    conversation_id, encoded = new_id("conv"), msgspec.json.encode(metadata)
+    row = {"id": conversation_id, "created_at": time.time(), "length": 0, "metadata": encoded}
+    connection.execute(conversations.insert(), row)
+    append(connection, conversation_id, first)
+    return get(connection, conversation_id)
+
+
+def get(connection: sa.Connection, conversation_id: str) -> Object:
+    row = _row(connection, conversation_id)
+    return {
+        "id": row.id,
+        "object": "conversation",
+        "created_at": int(row.created_at),
+        "metadata": msgspec.json.decode(row.metadata),
+    }
+
+
+def update(connection: sa.Connection, conversation_id: str, metadata: Object) -> Object:
+    _row(connection, conversation_id, lock=True)
+    _change(connection, conversation_id, metadata=msgspec.json.encode(metadata))
+    return get(connection, conversation_id)
+
+
+def delete(connection: sa.Connection, conversation_id: str) -> None:
+    _row(connection, conversation_id, lock=True)
+    connection.execute(conversations.delete().where(conversations.c.id == conversation_id))
+
+
+def append(connection: sa.Connection, conversation_id: str, added: Sequence[Object]) -> list[Link]:
+    """The items stay together, whoever else is adding some. Each gets an id that no other has."""
+    length = _row(connection, conversation_id, lock=True).length
+    own = items.c.conversation_id == conversation_id
+    taken = set(connection.scalars(sa.select(items.c.id).where(own)))
+    links, rows = [], []
+    for position, item in enumerate(added, length):
+        if not is_id(item_id := item.get("id")) or item_id in taken:
+            item_id = new_id("msg" if "role" in item else "item")
+        taken.add(item_id)
+        links.append(Link(item_id, item))
+        place = {"conversation_id": conversation_id, "position": position}
+        rows.append(place | {"id": item_id, "body": msgspec.json.encode(item)})
+    if rows:
+        connection.execute(items.insert(), rows)
+        _change(connection, conversation_id, length=length + len(rows))
+    return links
+
+
+def _item(connection: sa.Connection, conversation_id: str, item_id: str) -> Any:
+    _row(connection, conversation_id)
+    query = items.select().where(items.c.conversation_id == conversation_id, items.c.id == item_id)
+    if is_id(item_id) and (row := connection.execute(query).first()):
+        return row
+    raise not_found("item of this conversation", item_id)
+
+
+def _link(row: Any) -> Link:
+    return Link(row.id, msgspec.json.decode(row.body))
+
+
+def item(connection: sa.Connection, conversation_id: str, item_id: str) -> Link:
+    return _link(_item(connection, conversation_id, item_id))
+
+
+def remove(connection: sa.Connection, conversation_id: str, item_id: str) -> Object:
+    place = items.c.position == _item(connection, conversation_id, item_id).position
+    connection.execute(items.delete().where(items.c.conversation_id == conversation_id, place))
+    return get(connection, conversation_id)
+
+
+def read(
+    connection: sa.Connection,
+    conversation_id: str,
+    after: str | None = None,
+    most: int | None = None,
+    *,
+    newest_first: bool = False,
+) -> list[Link]:
+    _row(connection, conversation_id)
+    position = items.c.position
+    query = items.select().where(items.c.conversation_id == conversation_id).limit(most)
+    if after:
+        try:
+            start = _item(connection, conversation_id, after).position
+        except RequestError as error:
+            error.param = "after"
+            raise
+        query = query.where(position < start if newest_first else position > start)
+    query = query.order_by(position.desc() if newest_first else position)
+    return [_link(row) for row in connection.execute(query)]

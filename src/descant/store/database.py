@@ -1,0 +1,167 @@
+"""The connection to the database: opening, migrating, transactions, and its errors as ours."""
+
+import asyncio
+import logging
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from descant.errors import ApiError, StartupError
+from descant.store import tables
+
+log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+FILE_NAME = "descant.db"
+_THREADS = 4
+_PATIENCE = 20.0  # seconds for one transaction, its wait for a thread and for locks included
+_TRIES = 8
+_DEADLOCK = "40P01"
+_MIGRATION_LOCK = 0x64657363616E74
+_POSTGRES_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "15000"}
+
+
+class UnusableFolder(StartupError):
+    pass
+
+
+def _cause(error: Exception) -> str:
+    """The driver's own words, which unlike SQLAlchemy's quote no statement and no values."""
+    return " ".join(str(getattr(error, "orig", None) or error).partition("\n")[0].split())
+
+
+def _sqlite(folder: Path) -> sa.Engine:
+    path = folder.expanduser() / FILE_NAME
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)  # SQLite gives its other files the same mode
+    except OSError as error:
+        raise UnusableFolder(f"cannot keep data in {folder}: {error.strerror}") from None
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(path)),
+        connect_args={"timeout": _PATIENCE, "isolation_level": None},
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for pragma in ("foreign_keys = ON", "synchronous = FULL", "secure_delete = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgres(text: str) -> sa.Engine:
+    try:
+        url = sa.make_url(text.strip())
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("none")
+    if url.get_backend_name().lower() not in ("postgres", "postgresql"):
+        raise StartupError("--database needs a URL such as postgresql://user@host/name")
+    url = url.set(drivername="postgresql+psycopg", query=_POSTGRES_DEFAULTS | dict(url.query))
+    return sa.create_engine(url, pool_size=2 * _THREADS, pool_pre_ping=True)
+
+
+class Database:
+    def __init__(self, place: Path | str) -> None:
+        """Opens a folder's SQLite file or a PostgreSQL URL, and brings its schema up to date."""
+        self._sqlite = isinstance(place, Path)
+        self._engine = _sqlite(place) if isinstance(place, Path) else _postgres(place)
+        url = self._engine.url
+        self.name = url.database or ""
+        if not self._sqlite:
+            self.name = f"PostgreSQL, database {url.database} on {url.host or 'this machine'}"
+        try:
+            self.key = self._transact(True, self._migrate)
+            """A secret that every replica shares, and that outlives a restart."""
+            if self._sqlite:
+                with self._engine.connect() as connection:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        except (sa.exc.SQLAlchemyError, StartupError) as error:
+            self._engine.dispose()
+            raise StartupError(f"cannot use the store ({self.name}): {_cause(error)}") from None
+        self.failing = False
+        self._readers = ThreadPoolExecutor(_THREADS)
+        self._writers = ThreadPoolExecutor(1 if self._sqlite else _THREADS)
+
+    def _migrate(self, connection: sa.Connection) -> bytes:
+        if not self._sqlite:  # replicas may start together
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        config = Config(attributes={"connection": connection})
+        folder = str(Path(__file__).with_name("migrations"))
+        config.set_main_option("script_location", folder.replace("%", "%%"))
+        known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
+        for found in MigrationContext.configure(connection).get_current_heads():
+            if found not in known:
+                raise StartupError(
+                    f"a newer Descant, or another program, wrote it (schema version {found}; "
+                    f"this one reads up to {known[0]}). It is unchanged."
+                )
+        command.upgrade(config, "head")
+        query = sa.select(tables.secrets.c.value).where(tables.secrets.c.name == "reasoning")
+        return bytes(connection.execute(query).scalar_one())
+
+    def close(self) -> None:
+        self._readers.shutdown(cancel_futures=True)
+        self._writers.shutdown()
+        self._engine.dispose()
+
+    def _transact(self, writes: bool, work: Callable[[sa.Connection], T], tries: int = _TRIES) -> T:
+        """One that lost a race with another replica is run again."""
+        try:
+            with self._engine.connect() as connection:
+                if self._sqlite:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+                elif not writes:
+                    connection.execution_options(isolation_level="REPEATABLE READ")
+                result = work(connection)
+                connection.commit()
+                return result
+        except sa.exc.DBAPIError as error:
+            deadlock = getattr(error.orig, "sqlstate", None) == _DEADLOCK
+            if tries == 1 or not (deadlock or isinstance(error, sa.exc.IntegrityError)):
+                raise
+        return self._transact(writes, work, tries - 1)
+
+    async def _run(self, writes: bool, work: Callable[[sa.Connection], T]) -> T:
+        threads = self._writers if writes else self._readers
+        task = partial(self._transact, writes, work)
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                result = await asyncio.get_running_loop().run_in_executor(threads, task)
+        except (sa.exc.SQLAlchemyError, TimeoutError) as error:
+            cause = _cause(error) or "it did not answer in time"
+            if not self.failing:
+                log.error("The store failed: %s", cause)
+            self.failing = True
+            message = f"The store failed ({cause}). Requests with `store: false` do not need it."
+            raise ApiError(message, code="store_unavailable", status=503) from None
+        self.failing = False
+        return result
+
+    async def read(
+        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._run(False, lambda connection: work(connection, *args, **kwargs))
+
+    async def write(
+        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """It is on disk when this returns."""
+        return await self._run(True, lambda connection: work(connection, *args, **kwargs))
+
+    async def check(self) -> None:
+        """Raises if the database was away when it was last used, and still is."""
+        if self.failing:
+            await self.read(lambda connection: connection.execute(sa.select(1)).all())

@@ -1,0 +1,184 @@
+"""Responses, and the event logs of those that run in the background."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from descant.errors import RequestError, not_found
+from descant.jsontext import Object
+from descant.schemas import without
+from descant.store import chains, conversations
+from descant.store.chains import Link
+from descant.store.tables import events, is_id, responses
+
+DEAD_AFTER = 30.0
+"""Seconds without a heartbeat after which a background run is taken to have died."""
+_SETUP = ("instructions", "tools")  # large, and the same from turn to turn, so they are shared
+_SWEEP = 200  # responses in one transaction
+_LOG_PAGE = 100  # batches
+_STOPPED = {"code": "server_error", "message": "The server that ran this response has stopped."}
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """What a response was made from."""
+
+    earlier: Sequence[Object]
+    items: Sequence[Object]
+    include: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    response: Object
+    include: Sequence[str]
+    events: int
+    """How many are in its log, which never holds the last."""
+
+
+def _row(connection: sa.Connection, response_id: str, since: float, *, lock: bool = False) -> Any:
+    """A response that ended, and was created before `since`, has expired."""
+    kept = (responses.c.created_at >= since) | responses.c.heartbeat.is_not(None)
+    query = responses.select().where(responses.c.id == response_id, kept)
+    if is_id(response_id) and (
+        row := connection.execute(query.with_for_update() if lock else query).first()
+    ):
+        return row
+    raise not_found("response", response_id)
+
+
+def _body(response: Object, include: Sequence[str]) -> bytes:
+    return msgspec.json.encode(without(response, "output", *_SETUP) | {"include": include})
+
+
+def _join_conversation(connection: sa.Connection, response: Object, turn: Turn) -> None:
+    """A failed turn stays out, so that it can be tried again."""
+    if response.get("conversation") and response["status"] in ("completed", "incomplete"):
+        with suppress(RequestError):  # it was deleted meanwhile, and the turn with it
+            added = [*turn.items, *response["output"]]
+            conversations.append(connection, response["conversation"]["id"], added)
+
+
+def create(connection: sa.Connection, response: Object, turn: Turn) -> None:
+    """One that has not ended must then be kept alive by `advance`."""
+    now = time.time()
+    row = {
+        "id": response["id"],
+        "created_at": now,
+        "heartbeat": now if response["status"] == "in_progress" else None,
+        "setup": chains.extend(connection, None, [{key: response[key] for key in _SETUP}]),
+        "tip": chains.extend(connection, None, [*turn.earlier, *turn.items, *response["output"]]),
+        "outputs": len(response["output"]),
+        "events": 0,
+        "body": _body(response, turn.include),
+    }
+    connection.execute(responses.insert(), row)
+    _join_conversation(connection, response, turn)
+
+
+def advance(connection: sa.Connection, response: Object, turn: Turn, log: Sequence[bytes]) -> bool:
+    """Brings a running response up to date, and appends to its log.
+
+    False if it has been cancelled, deleted or given up for dead, and so is to stop.
+    """
+    running = (responses.c.id == response["id"]) & responses.c.heartbeat.is_not(None)
+    row = connection.execute(responses.select().where(running).with_for_update()).first()
+    if row is None:
+        return False
+    values = {
+        "heartbeat": time.time(),
+        "tip": chains.extend(connection, row.tip, response["output"][row.outputs :]),
+        "outputs": len(response["output"]),
+        "events": row.events + len(log),
+    }
+    if response["status"] != "in_progress":
+        values |= {"heartbeat": None, "body": _body(response, turn.include)}
+    connection.execute(responses.update().where(running), values)
+    if log:
+        batch = {"response_id": row.id, "last": row.events + len(log) - 1, "frames": b"".join(log)}
+        connection.execute(events.insert(), batch)
+    _join_conversation(connection, response, turn)
+    return True
+
+
+def _stored(connection: sa.Connection, row: Any) -> Stored:
+    response = msgspec.json.decode(row.body) | chains.read(connection, row.setup)[0].item
+    response["output"] = [link.item for link in chains.read(connection, row.tip, row.outputs)]
+    return Stored(response, response.pop("include"), row.events)
+
+
+def get(connection: sa.Connection, response_id: str, since: float) -> Stored:
+    return _stored(connection, _row(connection, response_id, since))
+
+
+def inputs(connection: sa.Connection, response_id: str, since: float) -> list[Link]:
+    row = _row(connection, response_id, since)
+    return chains.read(connection, row.tip)[: -row.outputs or None]
+
+
+def history(connection: sa.Connection, response_id: str, since: float) -> list[Link]:
+    """All that it saw and said."""
+    row = _row(connection, response_id, since)
+    if row.heartbeat is not None:
+        raise RequestError(f"The response {response_id!r} has not ended yet.")
+    return chains.read(connection, row.tip)
+
+
+def log_after(
+    connection: sa.Connection, response_id: str, number: int
+) -> tuple[list[bytes], Stored | None]:
+    """Some of the events after that one. With the last of an ended response comes that too."""
+    row = _row(connection, response_id, 0)
+    wanted = (events.c.response_id == response_id) & (events.c.last > number)
+    query = events.select().where(wanted).order_by(events.c.last).limit(_LOG_PAGE)
+    frames = []
+    for batch in connection.execute(query):
+        frames += [f + b"\n\n" for f in batch.frames.split(b"\n\n")[:-1]][number - batch.last :]
+    over = row.heartbeat is None and number + len(frames) + 1 >= row.events
+    return frames, _stored(connection, row) if over else None
+
+
+def _stop(connection: sa.Connection, row: Any, **state: Any) -> None:
+    values = {"heartbeat": None, "body": msgspec.json.encode(msgspec.json.decode(row.body) | state)}
+    connection.execute(responses.update().where(responses.c.id == row.id), values)
+
+
+def cancel(connection: sa.Connection, response_id: str, since: float) -> Stored:
+    """One that has already ended stays as it is."""
+    if (row := _row(connection, response_id, since, lock=True)).heartbeat is not None:
+        _stop(connection, row, status="cancelled")
+    return get(connection, response_id, 0)
+
+
+def fail(connection: sa.Connection, response_id: str) -> None:
+    """For a run whose server stops. One that has already ended stays as it is."""
+    if (row := _row(connection, response_id, 0, lock=True)).heartbeat is not None:
+        _stop(connection, row, status="failed", error=_STOPPED)
+
+
+def _delete(connection: sa.Connection, row: Any) -> None:
+    connection.execute(responses.delete().where(responses.c.id == row.id))
+    chains.prune(connection, row.tip)
+    chains.prune(connection, row.setup)
+
+
+def delete(connection: sa.Connection, response_id: str, since: float) -> None:
+    _delete(connection, _row(connection, response_id, since, lock=True))
+
+
+def sweep(connection: sa.Connection, since: float) -> bool:
+    """Fails the runs that have died, and deletes some expired responses. True if more are left."""
+    some = responses.select().limit(_SWEEP).with_for_update(skip_locked=True)
+    dead = connection.execute(some.where(responses.c.heartbeat < time.time() - DEAD_AFTER)).all()
+    for row in dead:
+        _stop(connection, row, status="failed", error=_STOPPED)
+    old = (responses.c.created_at < since) & responses.c.heartbeat.is_(None)
+    expired = connection.execute(some.where(old)).all()
+    for row in expired:
+        _delete(connection, row)
+    return _SWEEP in (len(dead), len(expired))

@@ -1,0 +1,80 @@
+"""The schema, as the newest migration leaves it.
+
+JSON is kept as UTF-8 bytes, since PostgreSQL's text types cannot hold every string.
+"""
+
+import re
+from typing import Any, TypeGuard
+
+from sqlalchemy import Column, Double, ForeignKey, Integer, LargeBinary, MetaData, Table, Text
+
+_ID = re.compile(r"[!-~]{1,200}")
+
+
+def is_id(value: Any) -> TypeGuard[str]:
+    """Whether an id column can hold and index this."""
+    return isinstance(value, str) and bool(_ID.fullmatch(value))
+
+
+metadata = MetaData()
+
+secrets = Table(
+    "secrets",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", LargeBinary, nullable=False),
+)
+
+items = Table(
+    "items",
+    metadata,
+    Column("hash", LargeBinary, primary_key=True),
+    Column("parent", LargeBinary, ForeignKey("items.hash"), index=True),
+    Column("id", Text, nullable=False, index=True),
+    Column("created_at", Double, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+)
+
+responses = Table(
+    "responses",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", Double, nullable=False, index=True),
+    Column("heartbeat", Double, index=True),  # set only while it runs in the background
+    Column("setup", LargeBinary, ForeignKey("items.hash"), nullable=False, index=True),
+    Column("tip", LargeBinary, ForeignKey("items.hash"), index=True),
+    Column("outputs", Integer, nullable=False),  # how many items up to `tip` are its own output
+    Column("events", Integer, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("response_id", Text, ForeignKey("responses.id", ondelete="CASCADE"), primary_key=True),
+    Column("last", Integer, primary_key=True),  # the sequence number of the batch's last event
+    Column("frames", LargeBinary, nullable=False),
+)
+
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", Double, nullable=False),
+    Column("length", Integer, nullable=False),  # the position of the next item
+    Column("metadata", LargeBinary, nullable=False),
+)
+
+conversation_items = Table(
+    "conversation_items",
+    metadata,
+    Column(
+        "conversation_id",
+        Text,
+        ForeignKey("conversations.id", ondelete="CASCADE"),
+        primary_key=True,
+    ),
+    Column("position", Integer, primary_key=True),
+    Column("id", Text, nullable=False, index=True),
+    Column("body", LargeBinary, nullable=False),
+)
