@@ -1,0 +1,44 @@
+"""llama.cpp's own server, in the build that Descant embeds, to compare Descant with.
+
+It serves /v1/chat/completions itself, and raw completions for `descant serve --engine`.
+"""
+
+import argparse
+import os
+import signal
+from pathlib import Path
+
+import xllamacpp
+
+from descant.backends.native.engines.embedded.models import obtain
+
+CONTEXT = 2048
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="as for `descant serve`")
+    parser.add_argument("--chat-template", type=Path, help="in place of the model's own")
+    parser.add_argument("--port", type=int, default=8080)
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--slots", type=int, default=8, help=f"each of {CONTEXT} tokens")
+    options = parser.parse_args()
+
+    params = xllamacpp.CommonParams()
+    params.model.path = str(obtain(options.model).path)
+    if options.chat_template:
+        params.chat_template = options.chat_template.read_text(encoding="utf-8")
+    params.use_jinja = True
+    params.cache_ram_mib = 2048
+    params.n_parallel, params.n_ctx = options.slots, options.slots * CONTEXT
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = options.threads
+    params.hostnames, params.port = ["127.0.0.1"], options.port
+    params.ui, params.cors_origins = False, ""
+    server = xllamacpp.Server(params)
+    print(server.listening_address, flush=True)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pause()
+
+
+if __name__ == "__main__":
+    main()
