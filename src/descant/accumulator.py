@@ -84,6 +84,7 @@ class Answer:
     items: list[Item] = field(default_factory=list)
     ending: Ending | None = None
     usage: Usage | None = None
+    stop_string: str | None = None
     error: ApiError | None = None
     first_output_at: float | None = None
     """On the monotonic clock."""
@@ -269,6 +270,7 @@ class Accumulator:
 
     def _finish(self, finish: Finish) -> None:
         round = self.round
+        self.answer.stop_string = finish.stop_string
         if finish.usage:
             self.answer.usage = finish.usage + (self.answer.usage or Usage())
         calls = [item for item in round.items if item.kind == "call"]

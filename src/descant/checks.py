@@ -2,45 +2,25 @@
 
 from typing import Any
 
-import jsonschema_rs
-
 from descant import jsontext
 from descant.conversation import CUSTOM_INPUT, Conversation, Format, Tool, ToolChoice
 from descant.errors import EngineError, bad_field
 from descant.grammar.language import language_of
-
-# A schema that is not strict is held only to its shape, which no grammar relaxes.
-_SHAPE = ("type", "required", "enum", "const")
-_RELAXED = {"allOf", "then", "else", "patternProperties", "dependentSchemas", "dependencies"}
-# The formats that the validator knows and no grammar enforces.
-_ANNOTATIONS = {
-    *("idn-email", "idn-hostname", "iri", "iri-reference", "uri-reference", "uri-template"),
-    *("json-pointer", "relative-json-pointer", "regex"),
-}
+from descant.validation import Validator
 
 
-def _validator(schema: Any, owner: Tool | Format) -> jsonschema_rs.Validator | None:
+def _validator(schema: Any, owner: Tool | Format) -> Validator | None:
     try:
-        return jsonschema_rs.validator_for(
-            schema,
-            offline=True,
-            validate_formats=True,
-            formats=dict.fromkeys(_ANNOTATIONS, lambda _: True),
-        )
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        return Validator(schema, strict=owner.strict)
+    except ValueError as error:
         if owner.strict:
             problem = str(error).partition("\n")[0]
             raise bad_field(owner.param, f"this is not a valid JSON Schema: {problem}") from None
         return None
 
 
-def _fault(validator: jsonschema_rs.Validator | None, value: Any, *, strict: bool) -> str | None:
-    for error in validator.iter_errors(value) if validator else ():
-        path = error.evaluation_path
-        if strict or (path and path[-1] in _SHAPE and _RELAXED.isdisjoint(path)):
-            where = "/".join(map(str, error.instance_path))
-            return f"{error.message[-300:]} (at /{where})"
-    return None
+def _fault(validator: Validator | None, value: Any) -> str | None:
+    return validator.fault(value) if validator else None
 
 
 class Checks:
@@ -67,7 +47,7 @@ class Checks:
             value = jsontext.loads(arguments)
         except ValueError:
             return False
-        if fault := _fault(self._tools[name], value, strict=True):
+        if fault := _fault(self._tools[name], value):
             message = f"The model's call to `{name}` breaks its strict schema: {fault}"
             raise EngineError(message, code="schema_violated")
         if (language := self._languages[name]) and language.refuses(value[CUSTOM_INPUT]):
@@ -83,7 +63,7 @@ class Checks:
         if self._format is None:
             return
         try:
-            fault = _fault(self._answer, jsontext.loads(text), strict=self._format.strict)
+            fault = _fault(self._answer, jsontext.loads(text))
         except ValueError as error:
             fault = f"it is not JSON ({error})"
         if fault:

@@ -55,6 +55,17 @@ def not_found(what: str, name: str, param: str | None = None) -> RequestError:
     return RequestError(message, param=param, code="not_found", status=404)
 
 
+def oversized(limit: int) -> EngineError:
+    message = f"The model's server sent over {limit / 2**20:g} MiB in one piece (see --max-line)."
+    return EngineError(message, code="reply_too_large")
+
+
+def shutting_down() -> ApiError:
+    return ApiError(
+        "The server is shutting down.", code="shutting_down", status=503, retry_after="1"
+    )
+
+
 def context_overflow(detail: str) -> RequestError:
     """Agents compact their history on this code, and some on these opening words."""
     return RequestError(

@@ -71,6 +71,8 @@ class End:
 class Finish:
     reason: FinishReason | Literal["content_filter"]
     usage: Usage | None
+    stop_string: str | None = None
+    """The one that ended the answer, if the backend knows."""
 
 
 ItemEvent = Start | Delta | End

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from descant import truncation
+from descant import budget, truncation
 from descant.accumulator import Accumulator, Answer, Ending, Item, Outcome, Round
 from descant.checks import Checks
 from descant.conversation import (
@@ -20,7 +20,7 @@ from descant.conversation import (
     Result,
     ToolChoice,
 )
-from descant.errors import ApiError, RequestError, bad_field
+from descant.errors import ApiError, RequestError, bad_field, shutting_down
 from descant.events import Event, Usage
 
 log = logging.getLogger(__name__)
@@ -85,6 +85,8 @@ class Run:
         self._toolbox = toolbox
         self._accumulator = accumulator
         self._flush: Flush = _unheard
+        self._deadline = asyncio.timeout(None)
+        self._running = False
 
     async def prepare(self) -> None:
         """Raises for whatever can be refused without generating."""
@@ -92,7 +94,7 @@ class Run:
         choice = conversation.tool_choice
         if choice.mode == "required" and not any(choice.allows(t.name) for t in conversation.tools):
             raise bad_field("tool_choice", "a call is required, but this server has no such tool.")
-        self._checks = await asyncio.to_thread(Checks, conversation)
+        self._checks = await budget.in_thread(Checks, conversation)
         await self._begin(conversation, conversation.hosting.max_calls or math.inf)
 
     async def execute(self, flush: Flush = _unheard) -> Answer:
@@ -105,9 +107,13 @@ class Run:
         ending: Ending = "error"
         error = None
         try:
-            ending = await self._loop()
+            async with self._deadline:
+                self._running = True
+                ending = await self._loop()
         except Exception as caught:
-            error = _reported(caught)
+            error = shutting_down() if self._deadline.expired() else _reported(caught)
+        finally:
+            self._running = False
         if self._keep:
             self._accumulator.conclude(ending, error)
             try:
@@ -116,6 +122,11 @@ class Run:
                 ending, error = "error", error or _reported(caught)
         self._accumulator.end(ending, error)
         return self.answer
+
+    def abort(self) -> None:
+        """Ends the answer in an error, because the server stops."""
+        if self._running and not self._deadline.expired():
+            self._deadline.reschedule(0)
 
     async def _begin(self, conversation: Conversation, allowance: float) -> None:
         if allowance < 1:
@@ -172,8 +183,8 @@ class Run:
     async def _continue(self, news: list[Entry], *, last: bool) -> bool:
         """Prepare the next round, unless the tokens or the context have run out."""
         round, request = self._accumulator.round, self._toolbox.conversation
-        budget = request.sampling.max_tokens
-        if budget and (budget := budget - (self.answer.usage or Usage()).completion) < 1:
+        tokens = request.sampling.max_tokens
+        if tokens and (tokens := tokens - (self.answer.usage or Usage()).completion) < 1:
             return False
         allowance = 0 if last else round.allowance
         if allowance < 1 and isinstance(result := news[-1], Result):
@@ -186,7 +197,7 @@ class Run:
             tool_choice=ToolChoice(
                 "none" if choice.mode == "none" else "auto", only, choice.parallel
             ),
-            sampling=replace(request.sampling, max_tokens=budget),
+            sampling=replace(request.sampling, max_tokens=tokens),
         )
         try:
             await self._begin(conversation, allowance)
@@ -211,12 +222,10 @@ class Run:
 
 
 def _reported(error: Exception) -> ApiError:
-    """Logs a failure, and gives what the client is to be told of it."""
+    """What the client is to be told of a failure."""
     if not isinstance(error, ApiError):
         log.exception("A request failed")
         return ApiError("Descant failed while it answered; its log has the cause.")
-    quotes_model = error.code == "schema_violated"
-    log.warning("A request failed: %s", error.code if quotes_model else error.message)
     return error
 
 

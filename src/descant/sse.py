@@ -2,6 +2,10 @@
 
 from codecs import BOM_UTF8
 
+from descant.errors import oversized
+
+MAX_LINE = 32 * 2**20
+"""Bytes in one event, by default. An engine may repeat the whole prompt in one."""
 KEEP_ALIVE = b": keep-alive\n\n"
 
 # httpx's `iter_lines()` splits at these too. In JSON they only occur inside strings.
@@ -23,7 +27,9 @@ class Splitter:
     A line in the field `error`, as older llama.cpp writes one, counts as an event of that name.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int = MAX_LINE) -> None:
+        self._limit = limit
+        self._unsplit = 0
         self._line: list[bytes] = []
         self._data: list[bytes] = []
         self._name = b""
@@ -52,6 +58,9 @@ class Splitter:
                 if self._data:
                     events.append((self._name, b"\n".join(self._data)))
                 self._data, self._name = [], b""
+        self._unsplit = 0 if events else self._unsplit + len(chunk)
+        if self._unsplit > self._limit:
+            raise oversized(self._limit)
         return events
 
     def finish(self) -> list[tuple[bytes, bytes]]:

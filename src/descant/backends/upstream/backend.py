@@ -1,5 +1,6 @@
 """The backend for another server's Chat Completions."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -7,6 +8,7 @@ from dataclasses import replace
 import aiohttp
 import msgspec
 
+from descant import sse
 from descant.backends.upstream import faults, request
 from descant.backends.upstream.repair import Repair
 from descant.conversation import Conversation
@@ -14,11 +16,27 @@ from descant.errors import ApiError, EngineError
 from descant.events import Event, Finish
 from descant.run import Generation, Sink
 
+_MAX_ERROR = 2**20
+
+
+async def _start_of(reply: aiohttp.ClientResponse) -> bytes:
+    try:
+        return await reply.content.readexactly(_MAX_ERROR)
+    except asyncio.IncompleteReadError as shorter:
+        return shorter.partial
+
 
 class UpstreamBackend:
     model = None
 
-    def __init__(self, session: aiohttp.ClientSession, url: str, key: str | None) -> None:
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        url: str,
+        key: str | None,
+        max_line: int = sse.MAX_LINE,
+    ) -> None:
+        self._max_line = max_line
         self.url = url
         self.repairs = faults.Repairs()
         self._session = session
@@ -41,7 +59,7 @@ class UpstreamBackend:
                     raise faults.invalid("answered with a redirect: check the URL of --upstream")
                 if reply.status >= 400:
                     retry_after = reply.headers.get("Retry-After")
-                    raise faults.reported(await reply.read(), reply.status, retry_after)
+                    raise faults.reported(await _start_of(reply), reply.status, retry_after)
                 yield reply
         except ApiError as error:
             if self._key:
@@ -80,7 +98,7 @@ class UpstreamBackend:
         body = msgspec.json.encode(request.body(conversation))
 
         async def generate(sink: Sink) -> None:
-            repair = Repair(conversation, self.repairs.note)
+            repair = Repair(conversation, self.repairs.note, self._max_line)
             async with self.open("POST", "/chat/completions", body) as reply:
                 async for data in reply.content.iter_any():
                     if events := repair.feed(data):

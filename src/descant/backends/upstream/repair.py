@@ -13,8 +13,8 @@ from descant.backends.upstream.calls import Calls, Fragment
 from descant.backends.upstream.content import Content
 from descant.backends.upstream.lineup import Lineup
 from descant.conversation import Conversation
-from descant.errors import ApiError, EngineError
-from descant.events import Event, Finish, Logprob, Usage
+from descant.errors import ApiError, EngineError, oversized
+from descant.events import Event, Finish, FinishReason, Logprob, Usage
 from descant.jsontext import Object
 from descant.schemas import get
 
@@ -50,7 +50,9 @@ def _logprobs(choice: Object) -> list[Logprob]:
 
 
 class Repair:
-    def __init__(self, conversation: Conversation, note: Note) -> None:
+    def __init__(
+        self, conversation: Conversation, note: Note, max_line: int = sse.MAX_LINE
+    ) -> None:
         self.done = False
         self._conversation = conversation
         self._note = note
@@ -58,25 +60,29 @@ class Repair:
         self._lineup = Lineup(declared, note)
         self._content = Content(conversation.tools, self._lineup, note)
         self._calls = Calls(declared, note, self._content.interrupt)
-        self._splitter = sse.Splitter()
-        self._unsplit: list[bytes] | None = []
+        self._splitter = sse.Splitter(max_line)
+        self._max_line = max_line
+        self._unsplit: bytearray | None = bytearray()
         """The body, for as long as it may be plain JSON."""
         self._first = b""
         self._may_hold_halves = False
         self._halves: dict[object, str] = {}
         self._said = False
         self._reason = ""
+        self._stop_string: str | None = None
         self._usage: Usage | None = None
         self._error: ApiError | None = None
 
     def feed(self, data: bytes) -> list[Event]:
         """Once it is `done`, the rest need not be read. A failure waits for `finish`."""
         if self._unsplit is not None:
-            self._unsplit.append(data)
+            self._unsplit += data
+            if len(self._unsplit) > self._max_line:
+                raise oversized(self._max_line)
             self._first = self._first or data.strip(BOM_UTF8 + b" \t\r\n")[:1]
             if self._first in (b"", b"{"):
                 return []
-            data, self._unsplit = b"".join(self._unsplit), None
+            data, self._unsplit = bytes(self._unsplit), None
         return self._read(self._splitter.feed(data))
 
     def rest(self) -> list[Event]:
@@ -84,7 +90,7 @@ class Repair:
         if self._unsplit is None or not self._first:
             return self._read(self._splitter.finish())
         self._note("not-streamed")
-        return self._read([(b"", b"".join(self._unsplit).removeprefix(BOM_UTF8)), (b"", b"[DONE]")])
+        return self._read([(b"", bytes(self._unsplit).removeprefix(BOM_UTF8)), (b"", b"[DONE]")])
 
     def finish(self) -> list[Event]:
         """Raises unless the upstream gave a whole answer."""
@@ -103,7 +109,8 @@ class Repair:
         self._judge(reason, cut=cut)
         if reason == "content_filter":
             return [*events, Finish("content_filter", self._usage)]
-        return [*events, Finish("length" if cut or lineup.unfinished else "stop", self._usage)]
+        ending: FinishReason = "length" if cut or lineup.unfinished else "stop"
+        return [*events, Finish(ending, self._usage, self._stop_string)]
 
     def _judge(self, reason: str, *, cut: bool) -> None:
         lineup, limit = self._lineup, self._conversation.sampling.max_tokens
@@ -192,6 +199,9 @@ class Repair:
         self._said |= bool(reasoning or text or calls)
         if self._reason not in _CUT:
             self._reason = get(choice, "finish_reason", str) or self._reason
+        stop = choice.get("stop_reason") or choice.get("matched_stop")  # vLLM's, and SGLang's
+        if stop in self._conversation.sampling.stop:
+            self._stop_string = stop
 
     def _fragment(self, call: Any, position: int | None) -> Fragment:
         function = get(call, "function", dict)
