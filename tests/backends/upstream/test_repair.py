@@ -185,6 +185,23 @@ def test_further_kinds_of_fault(deltas, calls):
 
 
 @pytest.mark.parametrize(
+    ("first", "second", "calls"),
+    [
+        ("1", "true", 2),
+        ("1", "1.0", 2),
+        ('[{"b":0.0}]', '[{"b":false}]', 2),
+        ("1", '"1"', 2),
+        ("1.50", "1.5", 1),
+        ('{"b":1,"c":"é"}', '{"c": "\\u00e9", "b": 1}', 1),
+    ],
+)
+def test_a_call_is_a_repeat_only_if_its_values_have_the_same_types(first, second, calls):
+    texts = [f'{{"a":{value}}}' for value in (first, second)]
+    answer = repaired([wire([*(fragment(0, None, "f", text) for text in texts), DONE])])
+    assert generate.same(answer.calls, [("f", json.loads(text)) for text in texts[:calls]])
+
+
+@pytest.mark.parametrize(
     "markup",
     [
         hermes_call("f", A1),

@@ -1,5 +1,6 @@
 """Puts an upstream's text and calls in single file: the first streams while the others wait."""
 
+import json
 from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -16,10 +17,17 @@ class _Text:
     delta: Delta
 
 
+def _value(call: Call) -> object:
+    """Numbers are wrapped, since to Python 1, 1.0 and true are equal."""
+    return json.loads(
+        call.arguments.whole,
+        parse_int=lambda text: (text,),
+        parse_float=lambda text: (float(text),),
+    )
+
+
 def _repeats(call: Call, twin: Call) -> bool:
-    if not (call.arguments.closed and twin.arguments.closed):
-        return False
-    return bool(jsontext.loads(call.arguments.whole) == jsontext.loads(twin.arguments.whole))
+    return call.arguments.closed and twin.arguments.closed and _value(call) == _value(twin)
 
 
 class Lineup:
