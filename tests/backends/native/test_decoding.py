@@ -3,7 +3,7 @@
 import pytest
 
 from descant.conversation import Conversation, Message
-from tests.support import DATA, WEATHER, hermes_call
+from tests.support import DATA, WEATHER, hermes_call, user
 from tests.support.process import eventually
 
 THOUGHT = ["<think>", "STOP", " now", "</think>", "\n\n"]
@@ -49,6 +49,12 @@ def test_a_stop_string_neither_cuts_a_call_nor_swallows_its_own_start(fake):
 
 def test_a_stop_token_is_not_part_of_the_answer(fake):
     assert fake().every_way(stop_token_ids=[ord("l")]).content == "He"
+
+
+def test_the_familys_stop_token_ends_an_answer_that_the_engine_would_go_on_with(fake):
+    server = fake()
+    server.engine.script = "Yes<|endoftext|> and more"
+    assert server.every_way().content == "Yes"
 
 
 def test_log_probabilities_are_those_of_the_answers_tokens(fake):
@@ -99,6 +105,14 @@ def test_max_tokens_is_clamped_and_an_overflow_refused(fake):
     assert len(job["prompt"]) + job["n_predict"] == 300
     error = server.respond("x" * 300, stream=True).error
     assert (error["status"], error["code"]) == (400, "context_length_exceeded")
+
+
+def test_truncation_leaves_room_for_an_answer(fake):
+    server = fake(context=800)
+    turns = [user("a" * 600), {"role": "assistant", "content": "b"}, user("c")]
+    assert 700 < server.respond(turns).usage["input_tokens"] < 795
+    assert server.respond(turns, truncation="auto", max_output_tokens=1).usage["input_tokens"] > 700
+    assert server.respond(turns, truncation="auto").usage["input_tokens"] < 200
 
 
 def test_a_prompt_is_counted_even_beyond_the_context(fake, stage):

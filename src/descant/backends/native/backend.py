@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_CONTEXT = 32_768
 _PROMPT_END = 200  # characters
+_ANSWER_SHARE = 8  # where old turns may be dropped, this part of the context is kept for the answer
 
 
 def read_template(path: Path) -> str:
@@ -122,12 +123,13 @@ class NativeBackend:
         pieces, prompt_end, grammar = await asyncio.to_thread(self._write, conversation)
         prompt = await self._engine.tokenize(pieces)
         room = self.context - len(prompt)
-        if room < 1:
+        sampling = conversation.sampling
+        wanted = min(sampling.max_tokens or self.context, self.context // _ANSWER_SHARE)
+        if room < max(wanted * conversation.truncates, 1):
             raise context_overflow(
                 f"its maximum context length is {self.context} tokens, "
                 f"and the prompt has {len(prompt)}."
             )
-        sampling = conversation.sampling
         max_tokens = min(sampling.max_tokens or room, room)
         stop_ids = [*self._stop_ids, *sampling.stop_token_ids]
         job = Job(prompt, max_tokens, sampling, grammar, self.family.markers, stop_ids)

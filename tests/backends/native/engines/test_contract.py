@@ -86,6 +86,7 @@ def generate(stage, engine, tokenize):
                     text += piece.text
                     if piece.finish:
                         return text, piece
+        pytest.fail("it never finished")
 
     def generate(grammar=None, *, prompt="One, two,", max_tokens=60, stop_ids=(), **sampling):
         grammar = grammar and f"root ::= {grammar}\n"

@@ -8,7 +8,7 @@ import random
 import pytest
 import xgrammar
 
-from descant.backends.native.engines.completions import for_xgrammar
+from descant.backends.native.engines.dialect import for_xgrammar
 from descant.families import FAMILIES
 from descant.grammar.gbnf import literal
 from tests.support import named, prompts, tool

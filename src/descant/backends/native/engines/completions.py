@@ -1,4 +1,4 @@
-"""What vLLM and SGLang share: `/v1/completions` with token ids, and grammars by xgrammar."""
+"""What vLLM and SGLang share: `/v1/completions`, with token ids."""
 
 from dataclasses import replace
 from typing import Any
@@ -32,16 +32,6 @@ async def served_model(link: Link) -> Card:
     if cards := (await link.call("/v1/models", _Cards)).data:
         return cards[0]
     raise failures.failed("lists no model yet.", 503)
-
-
-def for_xgrammar(grammar: str) -> str:
-    r"""xgrammar reads on after the two digits of `\x22`, and ends a literal at a NUL.
-
-    Our GBNF writes quotes and backslashes by their codes, so any that stand in it are syntax.
-    """
-    parts = grammar.replace(r"\x", r"\u00").split('"')
-    parts[1::2] = [text.replace(r"\u0000", r'" [\u0000] "') for text in parts[1::2]]
-    return '"'.join(parts)
 
 
 def request(model: str, job: Job) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from descant.backends.native.engines import (
     failures,
     tokenizer_config,
 )
+from descant.backends.native.engines.dialect import for_xgrammar
 from descant.backends.native.engines.link import Link
 
 
@@ -50,5 +51,5 @@ class Sglang:
 
     def generate(self, job: Job) -> AsyncGenerator[list[Piece], None]:
         body = completions.request(self._card.id, job)
-        body["ebnf"] = job.grammar and completions.for_xgrammar(job.grammar)
+        body["ebnf"] = job.grammar and for_xgrammar(job.grammar)
         return self._link.stream(completions.PATH, body, completions.Stream(job).read)

@@ -56,7 +56,7 @@ def complete(info: ModelInfo, places: Iterable[str | None]) -> ModelInfo:
         try:
             info = _load(place).fill(info)
         except (OSError, ValueError) as error:
-            reasons.append(f"{place}: {str(error).splitlines()[0]}")
+            reasons.append(f"{place}: {error}")
             continue
         if info.chat_template:
             log.info("Read the tokenizer's settings from %s", place)

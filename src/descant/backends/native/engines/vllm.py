@@ -16,6 +16,7 @@ from descant.backends.native.engines import (
     failures,
     tokenizer_config,
 )
+from descant.backends.native.engines.dialect import for_xgrammar
 from descant.backends.native.engines.link import Link, NoRoute
 from descant.backends.native.engines.tokenizer_config import TokenizerConfig
 
@@ -31,7 +32,7 @@ class _Text(msgspec.Struct):
 
 def _constraint(grammar: str) -> dict[str, str]:
     """vLLM hides special tokens from a plain `grammar`, but not from one in a structural tag."""
-    format = {"type": "grammar", "grammar": completions.for_xgrammar(grammar)}
+    format = {"type": "grammar", "grammar": for_xgrammar(grammar)}
     tag = {"type": "structural_tag", "format": format}
     return {"structural_tag": msgspec.json.encode(tag).decode()}
 
