@@ -16,7 +16,7 @@ import strict_schemas
 
 OUTCOMES = ("valid", "invalid", "cut off", "refused")
 CHOICES = ("required", {"type": "function", "function": {"name": "record"}})
-FORMATS = jsonschema.FormatChecker(strict_schemas.FORMATS)  # raises if one cannot be checked
+FORMATS = jsonschema.Draft202012Validator.FORMAT_CHECKER
 
 
 def force(client, settings, seed):
@@ -30,6 +30,7 @@ def force(client, settings, seed):
             tool_choice=CHOICES[seed % 2],
             parallel_tool_calls=False,
             temperature=1,
+            frequency_penalty=0.5,  # or a tiny model often counts on until it is cut off
             seed=seed,
             **settings,
         )
@@ -57,9 +58,11 @@ def main():
     parser.add_argument("--model", default="default")
     parser.add_argument("--key", default="none")
     parser.add_argument("--concurrency", type=int, default=4)
-    parser.add_argument("--max-tokens", type=int, default=256)
-    parser.add_argument("--count", type=int, default=250, help="how many schemas")
+    parser.add_argument("--max-tokens", type=int, default=200)
+    parser.add_argument("--count", type=int, default=220, help="how many schemas")
     options = parser.parse_args()
+    if unchecked := set(strict_schemas.FORMATS) - set(FORMATS.checkers):
+        parser.error(f"install 'jsonschema[format-nongpl]' to check {', '.join(sorted(unchecked))}")
 
     schemas = {json.dumps(strict_schemas.schema(seed)): seed for seed in range(options.count)}
     settings = {"model": options.model, "max_tokens": options.max_tokens}
@@ -69,7 +72,7 @@ def main():
         results = pool.map(partial(force, client, settings), schemas.values())
         for schema, (outcome, detail) in zip(schemas, results, strict=True):
             counts[outcome] += 1
-            print(outcome, schema, detail, sep="\t", file=sys.stderr)
+            print(outcome, schema, repr(detail), sep="\t", file=sys.stderr)
     row = {"schemas": len(schemas), "finished": counts["valid"] + counts["invalid"]}
     row |= {outcome: counts[outcome] for outcome in OUTCOMES}
     for cells in (row, ["---"] * len(row), row.values()):
