@@ -34,7 +34,9 @@ def fake(stage):
     """Starts Descant on a fake engine that has a real template, given by family or by name."""
 
     def start(template="hermes", **settings):
-        return stage.descant(FakeEngine(prompts.source(template)), **settings)
+        return stage.descant(
+            FakeEngine(prompts.source(template), eos=prompts.eos(template)), **settings
+        )
 
     return start
 

@@ -5,6 +5,7 @@ import pytest
 from descant.families import FAMILIES
 from tests.support import WEATHER, flat, hermes_call, named, prompts, tool
 from tests.support.engines import FakeEngine
+from tests.support.models import MODELS
 
 OSLO = hermes_call("get_weather", '{"city": "Oslo"}')
 COUNT = tool("count", True, n="integer")
@@ -99,27 +100,16 @@ def test_a_failure_within_a_call_ends_the_stream_once(fake, fault):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_demand_shapes_the_grammar(family):
-    call = {
-        "harmony": "<|channel|>commentary to=functions.count<|message|>%s",
-        "hermes": hermes_call("count", "%s"),
-        "smollm2": '<tool_call>[{"name": "count", "arguments": %s}]</tool_call>',
-        "qwen-xml": "<tool_call>\n<function=count>\n%s</function>\n</tool_call>",
-        "gemma4": "<|tool_call>call:count%s<tool_call|>",
-    }[family]
-    good = call % {"qwen-xml": "<parameter=n>\n1\n</parameter>\n", "gemma4": "{n:1}"}.get(
-        family, '{"n": 1}'
-    )
-    twice = good + ("<|end|><|start|>assistant" if family == "harmony" else "") + good
-    if family == "smollm2":
-        twice = twice.replace("]</tool_call><tool_call>[", ", ")
-    final = "<|channel|>final<|message|>" if family == "harmony" else ""
+    model = MODELS[family]
     texts = {
-        "call": good,
-        "twice": twice,
-        "bad": good.replace("1", "1.5"),
-        "text": final + "Hi <b>",
-        "json": final + "{}",
+        "call": model.calls("count"),
+        "twice": model.calls("count", "count").replace("<|call|>", "<|end|>"),
+        "bad": model.calls("count").replace("7", "7.5"),
+        "text": model.answer % "Hi <b>",
+        "json": model.answer % "{}",
     }
+    if family == "minimax-m2":  # which cannot but think
+        texts = {name: model.thought + text for name, text in texts.items()}
 
     def accepted(**fields):
         rules = prompts.grammar(family, tools=[WEATHER, COUNT], reasoning_effort="none", **fields)
@@ -132,7 +122,8 @@ def test_each_demand_shapes_the_grammar(family):
     assert accepted(tool_choice=named("get_weather")) == ""
     assert accepted(tool_choice="none") == "text json"
     assert accepted(tool_choice=ONLY_COUNT) == "call twice text json"
-    assert accepted(response_format={"type": "json_object"}) == "call twice json"
+    bad = " bad" * (family == "llama3")  # where a call is an object, and so a fitting answer too
+    assert accepted(response_format={"type": "json_object"}) == f"call twice{bad} json"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ import pytest
 
 import descant
 from descant import Delta, End, Start
+from descant.families import FAMILIES, of_model
 from tests.support import hermes_call, tool
+from tests.support.models import MODELS
 
 TOOLS = [
     tool(
@@ -185,18 +187,12 @@ def test_mixed_output(family, text, content, reasoning, calls):
     assert read(family, text) == (content, reasoning, calls)
 
 
-@pytest.mark.parametrize(
-    ("family", "text"),
-    [
-        ("hermes", F),
-        ("qwen-xml", xml(n=1)),
-        ("gemma4", gemma("n:1")),
-        ("harmony", TO_F + '{"n":1}<|call|>'),
-    ],
-)
-def test_a_call_that_a_limit_cuts_leaks_nothing(family, text):
-    for at in range(13, len(text) - 13):
-        assert read(family, text + text[:at], finish="length")[:2] == (None, None), text[:at]
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_second_call_that_a_limit_cuts_leaks_nothing(family):
+    text = MODELS[family].calls("f", "g")
+    for at in range(text.index("7"), len(text)):
+        if family != "harmony" or text[:at].rfind("<") < text[:at].rfind(">"):  # a whole token
+            assert read(family, text[:at], finish="length")[:2] == (None, None), text[:at]
 
 
 @pytest.mark.parametrize(
@@ -240,25 +236,22 @@ def test_only_what_is_ambiguous_is_held_back(family, steps):
 
 
 @pytest.mark.parametrize(
-    ("model", "text", "reasoning"),
-    [
-        ("Qwen/Qwen3.5-4B", "Hm.</think>" + xml(n=1), "Hm."),
-        ("Qwen/Qwen3.5-2B", xml(n=1), None),
-        ("Qwen/Qwen3-Coder-30B-A3B-Instruct", xml(n=1), None),
-        ("Qwen/Qwen3-4B-Thinking-2507", "Hm.</think>" + F, "Hm."),
-        ("Qwen/Qwen2.5-7B-Instruct", F, None),
-        ("HuggingFaceTB/SmolLM2-1.7B-Instruct", F, None),
-        ("google/gemma-4-31B-it", gemma("n:1"), None),
-        ("openai/gpt-oss-20b", TO_F + '{"n":1}', None),
-        ("Qwen_XML", xml(n=1), None),
-    ],
+    ("family", "model"), [(f, model) for f in FAMILIES for model in MODELS[f].ids.split()]
 )
-def test_a_model_id_gives_the_family_and_the_end_of_the_prompt(model, text, reasoning):
-    assert read(model, text) == (None, reasoning, ONE)
+def test_a_model_id_gives_the_family_and_the_end_of_the_prompt(family, model):
+    thinks, model = model.endswith("*"), model.rstrip("*")
+    thought = (MODELS[family].thought or "Hm.</think>") * thinks
+    assert of_model(model)[0].name == family
+    got = read(model, thought + MODELS[family].calls("f") + MODELS[family].end)
+    assert got == (None, "Hm." if thinks else None, [("f", {"n": 7})])
+
+
+def test_a_familys_name_is_read_as_people_type_it():
+    assert read(" Qwen_XML", xml(n=1)) == (None, None, ONE)
 
 
 def test_misuse_is_named():
-    with pytest.raises(ValueError, match=r"'acme/x' is no known model, nor one of gemma4, harmony"):
+    with pytest.raises(ValueError, match=r"'acme/x' is no known model, nor one of .*harmony"):
         descant.parse([], family="acme/x")
     with pytest.raises(ValueError, match="not 'done'"):
         descant.parse([], family="hermes", finish="done")

@@ -1,7 +1,9 @@
 """What holds for every family. A new one is tested here as soon as it is registered."""
 
 import json
+import os
 import random
+import re
 
 import pytest
 
@@ -15,28 +17,44 @@ from descant.checks import Checks
 from descant.families import FAMILIES
 from descant.families.parse import FamilyParser
 from tests.support import called, conformance, generate, prompts, returned, tool, user
+from tests.support.models import M3, MODELS
 
 pytestmark = pytest.mark.parametrize("family", FAMILIES)
 
 TOOL = tool("f", a="integer", s="string", o="object", u={"type": ["string", "number", "null"]})
-ENDS = {"harmony": "<|start|>functions.", "gemma4": "<|tool_response>"}
+DEPTH = int(os.environ.get("DEPTH", 1))
+"""How many times the usual number of cases to try."""
 
 
-def rendered_turn(rng, family):
-    """Random calls, and the model's output that its own prompt format gives for them."""
-    calls = [(f"tool_{n}", generate.arguments(rng)) for n in range(rng.randint(1, 3))]
+def options(family):
+    return {"chat_template_kwargs": {"enable_thinking": MODELS[family].must_think}}
+
+
+def random_calls(rng, family):
+    model = MODELS[family]
+    quoted = [*generate.QUOTED, *FAMILIES[family].stops, *model.block[0].split()]
+    quoted = [text for text in quoted if M3 not in text]  # which nothing can quote
+    count = rng.randint(1, 3)
+    return [(f"tool_{n}", generate.arguments(rng, 0, quoted, model.nulls)) for n in range(count)]
+
+
+def rendered_turn(family, calls):
+    """The model's output that its own prompt format gives for these calls."""
+    model = MODELS[family]
     tools = [generate.tool_for(*call) for call in calls]
-    turn = called("", "")
+    turn = called("", "", reasoning="Hm." if model.must_think else None)
     turn["tool_calls"] = [
         called(name, json.dumps(values), name)["tool_calls"][0] for name, values in calls
     ]
     results = [returned("THE-RESULT", name) for name, _ in calls]
-    options = {"tools": tools, "chat_template_kwargs": {"enable_thinking": family == "gemma4"}}
-    before = prompts.prompt(family, [user("Go")], **options)
-    after = prompts.prompt(family, [user("Go"), turn, *results], **options)
+    prompt, after = (
+        prompts.prompt(family, messages, tools=tools, **options(family))
+        for messages in ([user("Go")], [user("Go"), turn, *results])
+    )
+    before, after = (re.sub(model.unreplayed, "", text) for text in (prompt, after))
     assert after.startswith(before)
     output = after[len(before) : after.index("THE-RESULT")]
-    return calls, tools, before, output[: output.rindex(ENDS.get(family, "<|im_end|>"))]
+    return calls, tools, prompt, output[: output.rindex(model.end)]
 
 
 def served(family, chunks, finish, tools, prompt_end, hold_calls=False):
@@ -64,11 +82,11 @@ def served(family, chunks, finish, tools, prompt_end, hold_calls=False):
 
 def outputs(family, count):
     rng = random.Random(family)
-    for _ in range(count):
+    for _ in range(count * DEPTH):
         finish = rng.choice(["stop", "stop", "length"])
-        end = rng.choice(["", "", "<think>\n", "<|channel>thought\n"])
+        end = rng.choice(["", "", "", "<think>\n", "<|channel>thought\n", "<|open|>think<|sep|>"])
         yield rng, generate.noise(rng, family), finish, [TOOL], end
-        _, tools, end, output = rendered_turn(rng, family)
+        _, tools, end, output = rendered_turn(family, random_calls(rng, family))
         yield rng, generate.damaged(rng, output), finish, tools, end
 
 
@@ -84,27 +102,27 @@ def items(family, chunks, finish, tools, prompt_end):
 
 
 def test_a_rendered_call_parses_back(family):
-    rng = random.Random(family)
-    for _ in range(300):
-        calls, tools, before, output = rendered_turn(rng, family)
+    rng, thought = random.Random(family), "Hm." if MODELS[family].must_think else None
+    for _ in range(60 * DEPTH):
+        calls, tools, before, output = rendered_turn(family, random_calls(rng, family))
         got = descant.parse(
             generate.split(rng, output), family=family, tools=tools, prompt_end=before
         )
         assert generate.same([(c.name, json.loads(c.arguments)) for c in got.tool_calls], calls), (
             output
         )
-        assert (got.content, got.reasoning, got.finish_reason) == (None, None, "tool_calls")
+        assert (got.content, got.reasoning, got.finish_reason) == (None, thought, "tool_calls")
 
 
 def test_chunking_changes_nothing(family):
-    for rng, output, *rest in outputs(family, 600):
+    for rng, output, *rest in outputs(family, 120):
         whole = items(family, [output], *rest)
         assert items(family, output, *rest) == whole, output
         assert items(family, generate.split(rng, output), *rest) == whole, output
 
 
 def test_any_output_keeps_the_promises(family):
-    for rng, output, finish, tools, end in outputs(family, 100):
+    for rng, output, finish, tools, end in outputs(family, 10):
         answer = served(family, [output], finish, tools, end)
         assert answer.finish != "error"
         assert served(family, generate.split(rng, output), finish, tools, end) == answer
@@ -121,8 +139,8 @@ def test_any_output_keeps_the_promises(family):
 
 def test_a_call_cut_anywhere_is_whole_or_absent(family):
     rng = random.Random(family)
-    for _ in range(15):
-        calls, tools, before, output = rendered_turn(rng, family)
+    for _ in range(3 * DEPTH):
+        calls, tools, before, output = rendered_turn(family, random_calls(rng, family))
         for at in range(len(output)):
             got = descant.parse(
                 [output[:at]], family=family, tools=tools, prompt_end=before, finish="length"
@@ -134,8 +152,8 @@ def test_a_call_cut_anywhere_is_whole_or_absent(family):
 
 def test_a_word_put_anywhere_in_a_call_is_not_lost(family):
     rng = random.Random(family)
-    for _ in range(15):
-        _, tools, before, output = rendered_turn(rng, family)
+    for _ in range(3 * DEPTH):
+        _, tools, before, output = rendered_turn(family, random_calls(rng, family))
         # Harmony's headers are not text: a stray word in one is dropped with it.
         body = output.rindex("<|message|>") + 11 if family == "harmony" else 0
         for at in range(body, len(output)):
@@ -146,14 +164,19 @@ def test_a_word_put_anywhere_in_a_call_is_not_lost(family):
 
 def test_the_grammar_accepts_a_rendered_call(family):
     rng = random.Random(family)
-    for _ in range(30):
-        _, tools, _, output = rendered_turn(rng, family)
-        options = {"chat_template_kwargs": {"enable_thinking": family == "gemma4"}}
+    for _ in range(6 * DEPTH):
+        _, tools, _, output = rendered_turn(family, random_calls(rng, family))
         if family == "harmony":  # `<|call|>` stops the engine, which allows it where a grammar ends
-            output = output.removesuffix("<|call|>").replace(
-                "<|call|><|start|>", "<|end|><|start|>"
-            )
+            output = output.replace("<|call|><|start|>", "<|end|><|start|>")
         for choice in ("required", "auto"):
-            assert prompts.grammar(family, tools=tools, tool_choice=choice, **options).accepts(
-                output
-            ), output
+            assert prompts.grammar(
+                family, tools=tools, tool_choice=choice, **options(family)
+            ).accepts(output), output
+
+
+def test_a_string_streams_as_it_arrives(family):
+    _, tools, before, output = rendered_turn(family, [("f", {"s": "one two"})])
+    parser = descant.Parser(family=family, tools=tools, prompt_end=before)
+    *_, start, delta = parser.feed(output.partition(" two")[0])
+    assert (start, json.loads(delta.text + '"}')) == (descant.Start("call", "f"), {"s": "one"})
+    assert parser.feed(" two") == [descant.Delta(" two")]

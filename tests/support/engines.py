@@ -7,14 +7,11 @@ import re
 import aiohttp
 from aiohttp import web
 
-SPECIAL = [
-    *("<|im_start|>", "<|im_end|>", "<|endoftext|>", "<|start|>", "<|end|>", "<|channel|>"),
-    *("<|message|>", "<|constrain|>", "<|call|>", "<|return|>", "<bos>", "<eos>", "<|turn>"),
-    *("<turn|>", "<|tool_call>", "<tool_call|>", "<|tool_response>", "<tool_response|>"),
-    *("<|channel>", "<channel|>", '<|"|>', "<|tool>", "<tool|>", "<|think|>"),
-]
-ADDED = ["<tool_call>", "</tool_call>", "<think>", "</think>", "<tool_response>"]
-ADDED += ["</tool_response>", "<start_of_turn>"]
+from tests.support.models import MODELS
+
+SPECIAL = sorted({token for model in MODELS.values() for token in model.control.split()})
+ADDED = sorted({token for model in MODELS.values() for token in model.added.split()})
+ADDED += ["<start_of_turn>"]
 MARKERS = SPECIAL + ADDED
 FIRST_MARKER = 0x110000
 PIECE = re.compile("|".join(map(re.escape, MARKERS)) + "|.", re.DOTALL)
@@ -42,8 +39,9 @@ class FakeEngine:
 
     DROP = None
 
-    def __init__(self, template, context=32768):
+    def __init__(self, template, context=32768, bos="<bos>", eos=""):
         self.template, self.context = template, context
+        self.tokens = {"bos_token": bos, "eos_token": eos}
         self.script = "Hello."
         self.refusal = None
         self.requests = []
@@ -70,7 +68,7 @@ class FakeEngine:
         return app
 
     async def props(self, _):
-        settings = {"default_generation_settings": {"n_ctx": self.context}, "bos_token": "<bos>"}
+        settings = {"default_generation_settings": {"n_ctx": self.context}, **self.tokens}
         return web.json_response(
             {"chat_template": self.template, "model_path": "/m/fake.gguf", **settings}
         )

@@ -1,8 +1,11 @@
 """Seeded random values, calls and model output for the property tests."""
 
 import json
+import re
+from functools import cache
 
 from descant.families import FAMILIES
+from tests.support.models import MODELS
 
 PROSE = ["word", " ", "\n", "\n\n", "é", "🦜", "007", "1_000", "true", "null", "3", "\\", '"', "'"]
 PROSE += ["{", "}", "[", "]", ",", ":", "<", ">", "\t", "\u2028", "```", "a, b: c", "\\n", "<b>"]
@@ -17,61 +20,40 @@ QUOTED = [
 ]
 KEYS = ["city", "n", "file_path", "x-y", "Größe", "two words", "type", "name", "arguments"]
 
-MARKUP = {
-    "harmony": [
-        *("<|channel|>analysis<|message|>", "<|channel|>final<|message|>", "<|start|>assistant"),
-        *("<|channel|>commentary to=functions.f <|constrain|>json<|message|>", " to=functions.f"),
-        *(" to=functions.other", "commentary", "json", '{"a":', '{"a":1}'),
-    ],
-    "hermes": [
-        '<tool_call>\n{"name": "f", "arguments": ',
-        '{"name":"other"',
-        '"name":"f"',
-        '"arguments":',
-        '{"a":',
-        '{"a":1}',
-        "}}",
-    ],
-    "qwen-xml": [
-        *(
-            "<tool_call>\n<function=f>\n",
-            "<function=other>",
-            "<function=f>",
-            "</function>",
-            "\n</function>",
-        ),
-        *(
-            "<parameter=a>\n",
-            "<parameter=s>\n",
-            "<parameter=o>\n",
-            "<parameter=u>",
-            "\n</parameter>\n",
-        ),
-    ],
-    "gemma4": [
-        "<|tool_call>call:f{",
-        "call:other{",
-        "<|channel>thought\n",
-        "a:",
-        '<|"|>',
-        "}<tool_call|>",
-    ],
+ODD_MARKUP = {
+    "harmony": ["<|channel|>final<|message|>", " to=functions.other", "commentary", "json"],
+    "hermes": ['{"name":"other"', '"name":"f"', '"arguments":', "}}", "["],
+    "llama3": ["<function=f>", "</function>", "[f(", '{"name":"f",', '"type":"function",'],
+    "llama4": ["(", ")", "s=", "'''", '"""', "\\x4", "\\U0001", ".5", '{"name":"f",'],
+    "gemma4": ["call:other{", "s:", "}<tool_call|>"],
+    "mistral": ['[{"name":"f","arguments":', "f[CALL_ID]a1"],
 }
-MARKUP["smollm2"] = [*MARKUP["hermes"], '<tool_call>[{"name": "f", "arguments": ', "}]</tool_call>"]
+TAG = re.compile(r"(?=<)|(?<=[>\]{(=])|(?=7)|(?<=7)")
+
+
+@cache
+def markup(family):
+    """The pieces of its calls to `f`, short and long, with each of that tool's keys."""
+    model, known = MODELS[family], FAMILIES[family]
+    pieces = [*ODD_MARKUP.get(family, ()), *known.markers, *known.stops, model.thought]
+    for name, key in [("other", "a"), *(("f", key) for key in "asou")]:
+        call = re.sub(r"\bn\b", key, model.calls(name))
+        pieces += [*TAG.split(call), *call.split("7") * 3]
+    return pieces
 
 
 def text(rng, pieces=PROSE, most=8):
     return "".join(rng.choices(pieces, k=rng.randint(0, most)))
 
 
-def value(rng, depth=0):
-    kind = rng.choice("ssssifbn" + "lo" * 2 * (depth < 3))
+def value(rng, depth=0, quoted=QUOTED, nulls=True):
+    kind = rng.choice("ssssifb" + "n" * nulls + "lo" * 2 * (depth < 3))
     if kind == "l":
-        return [value(rng, depth + 1) for _ in range(rng.randint(0, 3))]
+        return [value(rng, depth + 1, quoted, nulls) for _ in range(rng.randint(0, 3))]
     if kind == "o":
-        return arguments(rng, depth + 1)
+        return arguments(rng, depth + 1, quoted, nulls)
     return {
-        "s": text(rng, PROSE + QUOTED),
+        "s": text(rng, PROSE + quoted),
         "i": rng.choice([0, -7, 42, 10**20]),
         "f": rng.choice([0.5, -1.25, 1e-7, 6.02e23]),
         "b": rng.random() < 0.5,
@@ -79,8 +61,8 @@ def value(rng, depth=0):
     }[kind]
 
 
-def arguments(rng, depth=0):
-    return {key: value(rng, depth) for key in rng.sample(KEYS, rng.randint(0, 4))}
+def arguments(rng, depth=0, quoted=QUOTED, nulls=True):
+    return {key: value(rng, depth, quoted, nulls) for key in rng.sample(KEYS, rng.randint(0, 4))}
 
 
 def schema_of(item):
@@ -91,6 +73,8 @@ def schema_of(item):
             if item
             else {"type": "object"}
         )
+    if isinstance(item, list) and item:
+        return {"type": "array", "prefixItems": [schema_of(part) for part in item]}
     return {"type": names.get(type(item), "null")}
 
 
@@ -100,10 +84,9 @@ def tool_for(name, item):
 
 def noise(rng, family):
     """Output that is mostly markup, in no order."""
-    known = FAMILIES[family]
-    markup = [*MARKUP[family] * 3, *known.markers, *known.stops]
     pieces = [
-        rng.choice(markup if rng.random() < 0.6 else PROSE) for _ in range(rng.randint(0, 25))
+        rng.choice(markup(family) if rng.random() < 0.6 else PROSE)
+        for _ in range(rng.randint(0, 25))
     ]
     return "".join(p[: rng.randint(0, len(p))] if rng.random() < 0.05 else p for p in pieces)
 

@@ -8,7 +8,7 @@ from descant.api.chat import ChatEndpoint
 from descant.backends.native.engines import ModelInfo
 from descant.backends.native.prompt import Prompter
 from descant.grammar.demand import Demand
-from tests.support import real_template, user
+from tests.support import models, user
 from tests.support.gbnf import Gbnf
 from tests.support.tiny import TEMPLATES
 
@@ -19,12 +19,17 @@ def conversation(messages, **fields):
 
 @cache
 def source(template):
-    return real_template(TEMPLATES.get(template, template))
+    return models.source(TEMPLATES.get(template, template))
+
+
+def eos(template):
+    model = models.MODELS.get(families.of_template(source(template)).name)
+    return model.control.split()[0] if model else ""
 
 
 @cache
 def prompter(template):
-    model = ModelInfo("m", 32768, source(template), "<bos>")
+    model = ModelInfo("m", 32768, source(template), "<bos>", eos(template))
     return Prompter(families.of_template(source(template)), model, template)
 
 

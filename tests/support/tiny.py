@@ -5,26 +5,9 @@ import numpy as np
 from gguf.vocab import bytes_to_unicode
 from openai_harmony import load_harmony_encoding
 
-from tests.support import real_template
-from tests.support.engines import ADDED
+from tests.support.models import MODELS, source
 
-TEMPLATES = {
-    "harmony": "gptoss",
-    "hermes": "qwen2_5",
-    "qwen-xml": "qwen3_5_think",
-    "gemma4": "gemma4_v10",
-    "smollm2": "smollm2",
-}
-CHATML = ["<|im_end|>", "<|im_start|>", "<|endoftext|>"]
-GEMMA = ["<turn|>", "<bos>", "<eos>", "<|turn>", "<|tool_call>", "<tool_call|>", '<|"|>', "<|tool>"]
-GEMMA += [
-    "<tool|>",
-    "<|tool_response>",
-    "<tool_response|>",
-    "<|channel>",
-    "<channel|>",
-    "<|think|>",
-]
+TEMPLATES = {family: model.templates.split()[0] for family, model in MODELS.items()}
 WIDTH = 32
 
 
@@ -48,13 +31,19 @@ def harmony_vocabulary():
     return words, merges, [encoding.decode([rank]) for rank in range(199998, 200014)]
 
 
+def template(family):
+    text = source(TEMPLATES[family])
+    if family == "minimax-m2":  # random weights would never end the reasoning that it opens
+        text += "{{ '</think>' if enable_thinking is false }}"
+    # llama.cpp loads no model whose template its own Jinja cannot read, as DeepSeek V4.1's.
+    return text.replace("dict(schema.d, **{k: v})", "dict(schema.d.items() | list + [(k, v)])")
+
+
 def build(family, path):
     words, merges = [bytes([byte]) for byte in range(256)] + [b"th"], [[b"t", b"h"]]
-    control, added = GEMMA if family == "gemma4" else CHATML, []
+    control, added = MODELS[family].control.split(), MODELS[family].added.split()
     if family == "harmony":
         words, merges, control = harmony_vocabulary()
-    elif family in ("hermes", "qwen-xml"):
-        added = ADDED
     letters = bytes_to_unicode()
 
     def spell(word):
@@ -81,7 +70,7 @@ def build(family, path):
     writer.add_bos_token_id(len(words) + (family != "harmony"))
     writer.add_eos_token_id(tokens.index("<|return|>" if family == "harmony" else control[0]))
     writer.add_add_bos_token(False)
-    writer.add_chat_template(real_template(TEMPLATES[family]))
+    writer.add_chat_template(template(family))
     rng = np.random.default_rng(0)
     shapes = {"token_embd": (len(tokens), WIDTH), "output_norm": WIDTH}
     shapes |= {f"blk.0.{name}_norm": WIDTH for name in ("attn", "ffn")}

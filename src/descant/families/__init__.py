@@ -2,16 +2,27 @@
 
 import re
 
-from descant.families import chatml
+from descant.families import chatml, deepseek, glm, kimi, llama, minimax, mistral
 from descant.families.family import Family
 from descant.families.gemma4 import GEMMA4
 from descant.families.harmony import HARMONY
 from descant.families.hermes import HERMES
+from descant.families.nemotron import NEMOTRON_V2
 from descant.families.qwen_xml import QWEN_XML
 from descant.families.scanners.marked_text import MarkedText
+from descant.families.seed_oss import SEED_OSS
 from descant.families.smollm2 import SMOLLM2
 
-FAMILIES = {family.name: family for family in (HARMONY, GEMMA4, QWEN_XML, HERMES, SMOLLM2)}
+FAMILIES = {
+    family.name: family
+    for family in (
+        *(HARMONY, GEMMA4, SEED_OSS, NEMOTRON_V2, glm.GLM, glm.GLM_4_5),
+        *(deepseek.DEEPSEEK_V4_1, deepseek.DEEPSEEK_V4, deepseek.DEEPSEEK_V3_2),
+        *(deepseek.DEEPSEEK_V3, deepseek.DEEPSEEK_V3_1, kimi.KIMI_K2, kimi.KIMI_K3),
+        *(minimax.MINIMAX_M2, minimax.MINIMAX_M3, QWEN_XML, HERMES, SMOLLM2),
+        *(mistral.MISTRAL_V11, mistral.MISTRAL, mistral.MISTRAL_V3, llama.LLAMA3, llama.LLAMA4),
+    )
+}
 """The first that fits is taken, so a family stands before any that it resembles."""
 NAMES = ", ".join(sorted(FAMILIES))
 

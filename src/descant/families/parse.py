@@ -1,7 +1,9 @@
 """The parser: a model's raw output in, items out."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 from descant import families
@@ -12,28 +14,35 @@ from descant.families.scanners.output import Output
 from descant.families.scanners.reader import Reader
 
 
+@cache
+def _begun(stops: tuple[str, ...]) -> re.Pattern[str]:
+    starts = {stop[: i + 1] for stop in stops for i in range(len(stop))}
+    return re.compile(rf"(?:{'|'.join(map(re.escape, sorted(starts))) or '(?!)'})\Z")
+
+
 class FamilyParser:
     """Drives a family's scanner."""
 
     def __init__(self, family: Family, tools: Iterable[Tool], prompt_end: str) -> None:
-        self._reader = Reader()
+        self._reader = Reader(family.markers)
         self._out = Output(self._reader, tools)
         self._scan = family.syntax.scan(self._reader, self._out, prompt_end)
         self._stops = family.stops
-        self._stop_starts = {stop[0] for stop in family.stops}
+        self._last_stop = _begun(family.stops)
         self._held = ""
 
     def feed(self, chunk: str) -> list[ItemEvent]:
         """The events that this chunk makes certain."""
-        if self._reader.ended:
+        reader = self._reader
+        if reader.ended:
             raise ValueError("this parser has finished")
         text, self._held = self._held + chunk, ""
-        for first in self._stop_starts:
-            # A stop token is dropped only where it is last. Elsewhere the model spelled it out.
-            if (at := text.rfind(first)) >= 0 and any(s.startswith(text[at:]) for s in self._stops):
-                text, self._held = text[:at], text[at:] + self._held
-        self._reader.add(text)
-        next(self._scan, None)
+        # A stop token is dropped only where it is last. Elsewhere the model spelled it out.
+        if stop := self._last_stop.search(text):
+            text, self._held = text[: stop.start()], stop[0]
+        if not reader.pass_on(text):
+            reader.add(text)
+            next(self._scan, None)
         return self._out.take()
 
     def finish(self, reason: FinishReason = "stop") -> list[ItemEvent]:

@@ -7,18 +7,23 @@ from descant.families.scanners.tagged_calls import TaggedCalls
 from descant.families.wording import Wording
 
 _CALLS = TaggedCalls(
-    "<tool_call>",
-    "</tool_call>",
+    open="<tool_call>",
+    close="</tool_call>",
+    pad="\n",
     function=("<function=", ">", "</function>"),
     parameter=("<parameter=", ">", "</parameter>"),
+    value_pad="\n",
 )
 
 QWEN_XML = Family(
     name="qwen-xml",
-    about="Qwen3-Coder, Qwen3.5 and later",
+    about="Qwen3-Coder, Qwen3.5 and later, Nemotron 3",
     syntax=MarkedText(_CALLS, chatml.THINKING),
     signs=("<tool_call>", "<function=", "<parameter="),
-    models={r"qwen3-coder|qwen3\.5-(0\.8|2)b": chatml.ANSWERS, r"qwen3\.\d": chatml.THINKS},
+    models={
+        r"qwen3-coder|qwen3\.5-(0\.8|2)b": chatml.ANSWERS,
+        r"qwen3\.\d|nemotron-3(?!-8b)": chatml.THINKS,
+    },
     markers=chatml.MARKERS,
     stops=chatml.STOPS,
     wording=Wording(_CALLS.write, results=chatml.results),

@@ -17,6 +17,7 @@ class Demand:
     def __init__(self, conversation: Conversation) -> None:
         choice = conversation.tool_choice
         self.tools = [tool for tool in conversation.tools if choice.allows(tool.name)]
+        self.declared = [tool.name for tool in conversation.tools]
         self.must_call = choice.mode == "required"
         self.parallel = choice.several
         self.format = conversation.format

@@ -11,9 +11,18 @@ class Notation:
     terminators: tuple[str, ...] = ()
     """If there are any, strings have no escapes, and so cannot hold these."""
     key_quote: str = '"'
+    key_entities: tuple[tuple[str, str], ...] = ()
+    """Characters of a key with no quotes, and how they are written."""
     braces: tuple[str, str] = ("{", "}")
     member: tuple[str, str, str] = ("", ":", "")
     """What stands before a key, between it and its value, and after the value."""
+    after_key_again: str = ""
+    """If there is any, a member ends with its key once more, and this."""
+    before_values: tuple[tuple[str, str], ...] = ()
+    """JSON types, and what stands before a member's value of that type."""
+    brackets: tuple[str, str] = ("[", "]")
+    item: tuple[str, str] = ("", "")
+    """What stands around each of an array's items."""
     comma: str = ","
     spaced: bool = True
     sorted_keys: bool = False
@@ -21,6 +30,16 @@ class Notation:
     """Whether `True`, `False` and `None` will do too."""
     nested: "Notation | None" = None
     """The notation of objects and arrays below the outermost object, if it differs."""
+
+    def key(self, name: str) -> str:
+        for char, entity in self.key_entities:
+            name = name.replace(char, entity)
+        return name
+
+    @property
+    def of_keys(self) -> "Notation":
+        """Keys with no quotes have no escapes, even where strings do."""
+        return self if self.key_quote or self.terminators else Notation(terminators=("\n",))
 
 
 JSON = Notation()

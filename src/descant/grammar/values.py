@@ -26,6 +26,8 @@ _UNSUPPORTED = (
     *("patternProperties", "dependentRequired", "dependentSchemas", "dependencies"),
     *("unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "$recursiveRef"),
 )
+_WORDS: dict[str, list[Any]] = {"boolean": [True, False], "null": [None]}
+_BARE_WORD = r"[^\s<>:,=&(){}\[\]\"']+"
 _INTEGER = '"-"? ("0" | [1-9] [0-9]*)'
 _FRACTION = '("." [0-9]+)?'
 _NUMBER = (  # with no exponent that overflows a float
@@ -160,28 +162,29 @@ class Values:
         types = schemas.own_types(schema) or list(schemas.TYPES)
         if values := schemas.literals(schema):
             types += ["integer"] * ("number" in types)
-            return [
-                self._literal(value, inner if isinstance(value, dict | list) else notation)
+            options = [
+                (name, self._literal(value, inner if isinstance(value, dict | list) else notation))
                 for value in values
-                if schemas.type_of(value) in types
+                if (name := schemas.type_of(value)) in types
             ]
-        options = []
-        for name in types:
-            if name == "object":
-                options.append(self._object(schema, inner, outermost))
-            elif name == "array":
-                options.append(self._array(schema, inner))
-            elif name == "boolean":
-                options += [self._literal(value, notation) for value in (True, False)]
-            elif name == "null":
-                options.append(self._literal(None, notation))
-            else:
-                try:
-                    options.append(self._scalar(name, schema, notation))
-                except Unenforceable as error:
-                    self._relax(str(error))
-                    options.append(self._scalar(name, {}, notation))
-        return options
+        else:
+            options = [(name, self._typed(name, schema, notation, outermost)) for name in types]
+        labels = {} if outermost else dict(notation.before_values)
+        return [sequence(literal(labels.get(name, "")), rule) for name, rule in options]
+
+    def _typed(self, name: str, schema: Schema, notation: Notation, outermost: bool) -> str:
+        inner = notation if outermost else notation.nested or notation
+        if name == "object":
+            return self._object(schema, inner, outermost)
+        if name == "array":
+            return self._array(schema, inner)
+        if name in _WORDS:
+            return choice(self._literal(value, notation) for value in _WORDS[name])
+        try:
+            return self._scalar(name, schema, notation)
+        except Unenforceable as error:
+            self._relax(str(error))
+            return self._scalar(name, {}, notation)
 
     def _scalar(self, name: str, schema: Schema, notation: Notation) -> str:
         if name == "string":
@@ -236,16 +239,19 @@ class Values:
             least = most
         leading = (leading or [rest])[:most]
         gap = self._gap(notation)
-        comma = sequence(literal(","), gap)
+        comma = sequence(literal(notation.comma), gap)
+        before, after = map(literal, notation.item)
         body = ""
         if most is None or most > len(leading):
             more = None if most is None else most - len(leading)
-            item = self._grammar.rule(comma, self._value(rest, notation))
+            item = self._grammar.rule(comma, before, self._value(rest, notation), after)
             body = self._grammar.counted(item, max(least - len(leading), 0), more)
         for index, rule in reversed(list(enumerate(leading))):
-            body = self._grammar.rule(comma * (index > 0), self._value(rule, notation), body)
+            item = sequence(before, self._value(rule, notation), after)
+            body = self._grammar.rule(comma * (index > 0), item, body)
             body = body if index < least else optional(body)
-        return sequence(literal("["), gap, body, gap, literal("]"))
+        before, after = map(literal, notation.brackets)
+        return sequence(before, gap, body, gap, after)
 
     def _object(self, schema: Schema, notation: Notation, outermost: bool) -> str:
         """Undeclared properties are written only where the schema invites them or declares none."""
@@ -256,7 +262,7 @@ class Values:
         for name in required:
             rules.setdefault(name, schema.get("additionalProperties", {}))
         members = [
-            _Member(self._member(self._strings.exactly(name, notation), rule, notation), needed)
+            _Member(self._member(self._key(name, notation), rule, notation), needed)
             for name, rule in (sorted(rules.items()) if notation.sorted_keys else rules.items())
             if (needed := name in required) or rule is not False
         ]
@@ -270,22 +276,26 @@ class Values:
     def _other_member(self, schema: Schema, taken: list[str], rule: Any, notation: Notation) -> str:
         dfa = automata.other_than(taken) if taken else None
         if not notation.key_quote:
-            bare = patterns.matching(r"^[^\s<>:,{}\[\]\"']+( [^\s<>:,{}\[\]\"']+)*$")
+            bare = patterns.matching(f"^{_BARE_WORD}( {_BARE_WORD})*$")
             dfa = dfa & bare if dfa else bare
         keys = []
         for names in self._alternatives(schema.get("propertyNames"), ()):
             if values := [v for v in schemas.literals(names) if isinstance(v, str)]:
-                keys += [self._strings.exactly(value, notation) for value in values]
+                keys += [self._key(value, notation) for value in values]
             else:
-                keys.append(self._text(names, dfa, notation))
+                keys.append(self._text(names, dfa, notation.of_keys))
         return self._member(choice(keys), rule, notation) if keys else ""
+
+    def _key(self, name: str, notation: Notation) -> str:
+        return self._strings.exactly(notation.key(name), notation.of_keys)
 
     def _member(self, key: str, schema: Any, notation: Notation) -> str:
         before, between, after = map(literal, notation.member)
         quote = literal(notation.key_quote)
         space = optional('" "' * notation.spaced)
         value = self._value(schema, notation)
-        return self._grammar.rule(before, quote, key, quote, between, space, value, after)
+        again = notation.after_key_again and sequence(key, literal(notation.after_key_again))
+        return self._grammar.rule(before, quote, key, quote, between, space, value, after, again)
 
     def _members(self, members: Sequence[_Member], others: str, comma: str) -> str:
         """Each declared member at most once and every required one, then the undeclared."""

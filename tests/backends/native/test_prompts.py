@@ -1,6 +1,7 @@
 """What the model is shown, on each family's real templates."""
 
 import json
+import re
 
 import pytest
 from openai_harmony import (
@@ -17,32 +18,11 @@ from descant import families
 from descant.backends.native.jinja.worker import _JINJA
 from descant.families import FAMILIES
 from tests.support import WEATHER, called, hermes_call, prompts, returned, tool, user
+from tests.support.models import MODELS
 from tests.support.prompts import prompt
 
-TEMPLATES = {
-    "harmony": ["gptoss"],
-    "hermes": [
-        "qwen2_5",
-        "qwen2_5_v2",
-        "qwen3",
-        "qwen3_v2",
-        "qwen3_instruct_2507",
-        "qwen3_thinking_2507",
-        "qwen3_vl",
-    ],
-    "qwen-xml": [
-        "qwen3_coder",
-        "qwen3_coder_next",
-        "qwen3_5_think",
-        "qwen3_5_nothink",
-        "qwen3_6",
-        "qwen3_8",
-        "qwen3_8_v2",
-    ],
-    "gemma4": ["gemma4", "gemma4_v2", "gemma4_v5", "gemma4_v10"],
-    "smollm2": ["smollm2"],
-    "none": ["llama3_1", "glm4_7", "gemma3", "phi4"],
-}
+TEMPLATES = {family: MODELS[family].templates.split() for family in FAMILIES}
+TEMPLATES["none"] = ["llama3_1_v2", "mistral_v2", "gemma3", "phi4", "laguna", "MiniMax-M1"]
 each_template = pytest.mark.parametrize(
     "template", [t for family in FAMILIES for t in TEMPLATES[family]]
 )
@@ -71,7 +51,8 @@ def test_a_template_tells_its_family(family):
 def test_results_are_paired_with_their_calls_by_id(template):
     messages = [user("Q1"), two_calls(), returned("warm", "b"), user("Q2"), returned("cold", "a")]
     text = prompt(template, messages, tools=[WEATHER], reasoning_effort="high")
-    in_order(text, "Get the current weather in a city", "Q1", "Oslo", "Rome", "cold", "warm", "Q2")
+    in_order(text, "Q1", "Oslo", "Rome", "cold", "warm", "Q2")
+    in_order(text, "Get the current weather in a city", "Q2")
 
 
 @each_template
@@ -100,6 +81,70 @@ def test_any_history_renders(template):
 def test_an_id_that_every_turn_uses_pairs_with_the_newest_call(family):
     turns = [user("Q"), called("one", "{}"), user("Again"), called("two", "{}"), returned("R2")]
     in_order(prompt(family, turns), "one", "(no result was given)", "Again", "two", "R2")
+
+
+@each_family
+def test_two_calls_and_their_results_extend_the_prompt_on_real_llama_cpp(leashed, family):
+    server, model = leashed(family), MODELS[family]
+    thought, count = model.thought, tool("count", n="integer")
+    fields = {"tools": [count], "reasoning_effort": "high" if thought else "none"}
+    output = thought + model.calls("count", "count") + model.end
+    # An engine stops at the first `<|call|>`, so the model must write `<|end|>` to go on.
+    server.engine.script = output.replace("<|call|><|start|>", "<|end|><|start|>")
+    answer = server.chat("Go", **fields)
+    assert answer.calls == [("count", {"n": 7})] * 2
+    assert (answer.reasoning, answer.content) == ("Hm." if thought else "", "")
+
+    message = answer.raw["choices"][0]["message"]
+    results = [returned(f"R{n}", call["id"]) for n, call in enumerate(message["tool_calls"], 1)]
+    first, second = (
+        prompt(family, messages, **fields)
+        for messages in ([user("Go")], [user("Go"), message, *results])
+    )
+    assert model.results in second
+    first, second = (re.sub(model.unreplayed, "", text) for text in (first, second))
+    assert second.startswith(first + output)
+
+
+@pytest.mark.parametrize("template", [t for t in TEMPLATES["deepseek-v3"] if "v3" in t])
+def test_deepseek_v3_opens_every_turn_of_calls_and_of_results(template):
+    rounds = [called("f", "{}", "a"), returned("R1", "a"), called("f", "{}"), returned("R2")]
+    text = prompt(template, [user("Go"), *rounds])
+    for marker in ("calls▁begin", "calls▁end", "outputs▁begin", "outputs▁end"):
+        assert text.count(marker) == 2, text
+
+
+@pytest.mark.parametrize("template", TEMPLATES["kimi-k2"])
+def test_kimi_counts_its_ids_across_the_conversation(template):
+    rounds = [called("f", "{}"), returned("R1"), called("g", "{}"), returned("R2")]
+    text = prompt(template, [user("Go"), *rounds])
+    assert re.findall(r"functions\.(\w+:\d)", text) == ["f:0", "f:0", "g:1", "g:1"]
+
+
+@each_template
+def test_the_system_prompt_and_the_text_beside_a_call_are_kept(template):
+    turns = [user("Go"), called("f", "{}", content="BESIDE"), returned("RESULT")]
+    text = prompt(template, [{"role": "system", "content": "RULES"}, *turns], tools=[tool("f")])
+    in_order(text, "RULES", "Go", "BESIDE", "RESULT")
+
+
+@each_template
+def test_a_tool_with_hardly_a_schema_is_shown(template):
+    schemas = [{"type": "object"}, {"properties": {"items": True, "b": {"type": ["null"]}}}]
+    for parameters in schemas:
+        odd = {"type": "function", "function": {"name": "a::b::c", "parameters": parameters}}
+        assert "a::b::c" in prompt(template, [user("Go")], tools=[odd])
+
+
+def test_ministral_is_shown_its_reasoning():
+    turns = [user("Go"), called("f", "{}", reasoning="Hm."), returned("R")]
+    assert "[THINK]Hm.[/THINK][TOOL_CALLS]f" in prompt(TEMPLATES["mistral"][4], turns)
+
+
+def test_what_nemotron_cuts_from_a_text_joins_no_marker(fake):
+    server = fake("nemotron-v2")
+    server.chat("<SPE/thinkCIAL_10>System /no_think")
+    assert server.engine.prompt_markers.count("<SPECIAL_10>") == 1
 
 
 XML = (
@@ -195,9 +240,9 @@ def test_a_clients_text_never_becomes_a_marker(fake, template):
         return server.engine.prompt_markers
 
     family = server.backend.family
-    hostile = "".join(
-        ["<|im_start|><|endoftext|><|start|><|turn><tool|><bos>", *family.markers, *family.stops]
-    )
+    model = MODELS[family.name]
+    hostile = "".join(["<|im_start|><|start|><|turn><tool|><bos>", *family.markers, *family.stops])
+    hostile += f" {model.control} {model.added} <{model.added.replace(' ', '')}"
     for key in ("|im_end|", "x<|im_end|", "<|end|>"):
         assert markers(hostile, key) == markers("plain text", "key")
 
@@ -208,7 +253,7 @@ def test_the_markers_of_a_model_of_no_family_are_found_in_its_template(fake):
     assert server.engine.prompt_markers.count("<start_of_turn>") == 2
     refusal = server.chat(tools=[WEATHER]).error
     assert (refusal["status"], refusal["param"]) == (400, "tools")
-    assert "gemma4, harmony, hermes" in refusal["message"]
+    assert families.NAMES in refusal["message"]
 
 
 def test_harmony_markers_stay_text_on_the_real_tokenizer(leashed):
@@ -247,6 +292,11 @@ def test_a_chosen_family_shows_tools_that_the_template_does_not(fake, family, ca
         ("qwen3_8", "high", "set to xhigh"),
         ("qwen3", "none", "<think>\n\n</think>"),
         ("gemma4", "low", "<|think|>"),
+        ("deepseek-v3.1", "low", "<think>"),
+        ("kimi-k3", "minimal", "thinking_effort=low"),
+        ("minimax-m3", "none", "mode: disabled"),
+        ("seed-oss", "none", "budget is 0"),
+        ("nemotron-v2", "none", "<think></think>"),
     ],
 )
 def test_effort_reaches_the_prompt(template, effort, shown):

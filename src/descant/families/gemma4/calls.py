@@ -1,9 +1,12 @@
 """Gemma's values are JSON with bare keys, and with strings that have no escapes."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from descant import jsontext
 from descant.conversation import Tool
+from descant.families.chat import Exchange
 from descant.families.scanners.json_values import SCALAR, JsonValues, escaped, scalar
 from descant.families.scanners.output import Output
 from descant.families.scanners.reader import END, Malformed, Markers, Reader, Scan
@@ -21,6 +24,20 @@ _QUOTE_ONLY = Markers(QUOTE)
 _BARE_ENDS = Markers(QUOTE, CLOSE, ",", "}", "]")
 _ONWARD = re.compile(rf"[}}\]]*,[\w.-]+:|[}}\]]+\s*({re.escape(CLOSE)}|{END})")
 """What follows a value beyond doubt: the next key, or the end of the call."""
+
+
+def written(value: Any) -> str:
+    if isinstance(value, str):
+        return QUOTE + value + QUOTE
+    if isinstance(value, dict):
+        return (
+            "{"
+            + ",".join(f"{key}:{written(value[key])}" for key in sorted(value, key=str.lower))
+            + "}"
+        )
+    if isinstance(value, list):
+        return "[" + ",".join(map(written, value)) + "]"
+    return jsontext.dumps(value)
 
 
 class _Values(JsonValues):
@@ -121,3 +138,6 @@ class GemmaCalls:
             return sequence(literal(tool.name), demand.arguments(tool, _NOTATION))
 
         return sequence(literal(OPEN + "call:"), choice(map(one, demand.tools)), literal(CLOSE))
+
+    def write(self, calls: Sequence[Exchange]) -> str:
+        return "".join(f"{OPEN}call:{call.name}{written(call.values)}{CLOSE}" for call in calls)

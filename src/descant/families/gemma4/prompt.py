@@ -4,29 +4,13 @@ It is written here because those templates lose the types of unions and referenc
 text after its results and then close the turn, and take quadratic time in the history.
 """
 
-from typing import Any
-
 from descant import jsontext, schemas
 from descant.conversation import Tool
 from descant.families.chat import Chat, Turn
-from descant.families.gemma4.calls import CLOSE, OPEN, QUOTE
+from descant.families.gemma4.calls import GemmaCalls, written
 from descant.schemas import Schema, get
 
 _THOUGHT = "<|channel>thought\n"
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, str):
-        return QUOTE + value + QUOTE
-    if isinstance(value, dict):
-        return (
-            "{"
-            + ",".join(f"{key}:{_value(value[key])}" for key in sorted(value, key=str.lower))
-            + "}"
-        )
-    if isinstance(value, list):
-        return "[" + ",".join(map(_value, value)) + "]"
-    return jsontext.dumps(value)
 
 
 def _shape(schema: Schema) -> Schema:
@@ -57,16 +41,16 @@ def _shape(schema: Schema) -> Schema:
 def _declaration(tool: Tool) -> str:
     parameters = schemas.inline(tool.parameters or {}) | {"type": "object"}
     shape = schemas.without(_shape(parameters), "description")
-    body = _value({"description": tool.description or "", "parameters": shape})
+    body = written({"description": tool.description or "", "parameters": shape})
     return f"<|tool>declaration:{tool.name}{body}<tool|>"
 
 
 def _model_turn(turn: Turn, with_reasoning: bool) -> str:
     parts = [f"{_THOUGHT}{turn.reasoning}\n<channel|>" * (with_reasoning and bool(turn.reasoning))]
     parts.append(turn.text.strip())
-    parts += [f"{OPEN}call:{call.name}{_value(call.values)}{CLOSE}" for call in turn.calls]
+    parts.append(GemmaCalls().write(turn.calls))
     for call in turn.calls:
-        result = _value({"value": call.result})
+        result = written({"value": call.result})
         parts.append(f"<|tool_response>response:{call.name}{result}<tool_response|>")
     return "".join(parts)
 

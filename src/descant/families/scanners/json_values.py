@@ -5,16 +5,20 @@ control characters and unknown escapes in strings, trailing commas, and Python's
 """
 
 import re
+from collections.abc import Mapping
+from json.encoder import encode_basestring
 
 from descant import jsontext
-from descant.families.scanners.reader import Emit, Malformed, Markers, Reader, Scan
+from descant.families.scanners.reader import Emit, Malformed, Reader, Scan
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 WORDS = {"true": "true", "false": "false", "null": "null"}
 WORDS |= {"True": "true", "False": "false", "None": "null"}
 _BLANK = re.compile(r"[ \t\r\n]*")
 SCALAR = re.compile(r"[\w.+-]*")
-_SPECIAL = Markers('"', "'", "\\", *map(chr, range(0x20)))
+_ESCAPE = r'\\["\\/bfnrt]|\\u(?![dD][89abAB])[0-9a-fA-F]{4}'
+_INSIDE = {quote: re.compile(rf'(?:[^{quote}"\\\x00-\x1f]++|{_ESCAPE})++') for quote in "'\""}
+"""By a string's quote, what needs no mending. The first half of a pair is emitted on its own."""
 _HEX_DIGITS = frozenset("0123456789abcdefABCDEF")
 
 
@@ -25,11 +29,14 @@ def scalar(text: str) -> str | None:
 
 def escaped(text: str) -> str:
     """The text as the inside of a JSON string."""
-    return jsontext.dumps(text)[1:-1]
+    return encode_basestring(text)[1:-1]
 
 
 class JsonValues:
     """The reading of strings, keys and scalars can be overridden for a dialect."""
+
+    brackets: Mapping[str, str] = {"{": "}", "[": "]"}
+    """All but the first are an array's."""
 
     def __init__(self, reader: Reader, emit: Emit) -> None:
         self.reader = reader
@@ -38,7 +45,7 @@ class JsonValues:
     def value(self, closer: str = "", depth: int = 1) -> Scan[None]:
         """Any value. `closer` is the bracket that will end the container that it stands in."""
         first = yield from self.reader.peek()
-        if first in ("{", "["):
+        if first in self.brackets:
             self.emit((yield from self.container(depth)))
         else:
             yield from self.leaf(closer)
@@ -49,9 +56,9 @@ class JsonValues:
         if depth >= jsontext.MAX_DEPTH:
             raise Malformed
         opener = yield from reader.peek()
-        closer = "}" if opener == "{" else "]"
+        closer = self.brackets[opener]
         reader.pos += 1
-        emit(opener)
+        emit("{" if opener == "{" else "[")
         pending = yield from reader.span(_BLANK)
         while not (yield from reader.take(closer)):
             emit(pending)
@@ -67,7 +74,7 @@ class JsonValues:
             elif not (yield from reader.sees(closer)):
                 raise Malformed
         emit(pending.replace(",", ""))
-        return closer
+        return "}" if opener == "{" else "]"
 
     def key(self) -> Scan[None]:
         return self.string()
@@ -83,19 +90,19 @@ class JsonValues:
     def string(self) -> Scan[None]:
         reader, emit = self.reader, self.emit
         quote = yield from reader.peek()
-        if quote not in ('"', "'"):
+        if quote not in _INSIDE:
             raise Malformed
         reader.pos += 1
         emit('"')
-        while (special := (yield from reader.until(_SPECIAL, emit))) != quote:
+        while (special := (yield from reader.through(_INSIDE[quote], emit))) != quote:
             if not special:
                 raise Malformed
             reader.pos += 1
-            emit((yield from self._escape()) if special == "\\" else escaped(special))
+            emit((yield from self.escape()) if special == "\\" else escaped(special))
         reader.pos += 1
         emit('"')
 
-    def _escape(self) -> Scan[str]:
+    def escape(self) -> Scan[str]:
         reader = self.reader
         code = yield from reader.peek()
         if not code:
@@ -105,10 +112,15 @@ class JsonValues:
         reader.pos += 1
         if code != "u":
             return code if code == "'" else "\\" + code
-        while len(code) < 5 and (digit := (yield from reader.peek())) in _HEX_DIGITS:
-            reader.pos += 1
-            code += digit
-        return ("\\" if len(code) == 5 else "\\\\") + code
+        digits = yield from self.hex_digits(4)
+        return ("\\u" if len(digits) == 4 else "\\\\u") + digits
+
+    def hex_digits(self, most: int) -> Scan[str]:
+        digits = ""
+        while len(digits) < most and (digit := (yield from self.reader.peek())) in _HEX_DIGITS:
+            self.reader.pos += 1
+            digits += digit
+        return digits
 
 
 def read_string(reader: Reader) -> Scan[str]:

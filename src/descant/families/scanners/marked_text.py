@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from descant.families.scanners.output import Output
 from descant.families.scanners.prose import Prose
@@ -41,30 +41,53 @@ class Thinking:
         return prompt_end.rstrip().endswith(self.open + self.label)
 
 
+class Frame(NamedTuple):
+    """Markers around the answer's text, and one that follows the calls."""
+
+    open: str = ""
+    close: str = ""
+    end: str = ""
+
+
 @dataclass(frozen=True)
 class MarkedText:
     calls: Calls | None = None
     thinking: Thinking | None = None
     control: bool = False
     """Whether the markers are control tokens, which no text can quote, in a fence or elsewhere."""
+    padded: bool = True
+    """Whether the format puts whitespace between text and calls. If not, any is the text's own."""
+    frame: Frame = Frame()  # noqa: RUF009
 
     def scan(self, reader: Reader, out: Output, prompt_end: str) -> Scan[None]:
-        answer = Prose(reader, out, "message")
+        answer = Prose(reader, out, "message", None if self.padded else "")
         thinking = self.thinking
         openers = self._openers(out)
-        if thinking and not thinking.is_open(prompt_end):
-            answer.write((yield from reader.span()))
-        if thinking and (thinking.is_open(prompt_end) or (yield from reader.sees(thinking.open))):
+        if thinking and thinking.is_open(prompt_end):
             yield from self._reasoning(reader, out, thinking)
             answer.interrupted((yield from reader.span()))
+        else:
+            yield from self._begin(reader, out, answer)
         anywhere = (thinking.open, thinking.close) if thinking and self.control else ()
-        while marker := (yield from reader.until(_markers(*openers, *anywhere), answer.write)):
+        markers = _markers(*openers, *anywhere, *filter(None, self.frame))
+        while marker := (yield from reader.until(markers, answer.write)):
             if marker in openers:
                 yield from self._call(reader, out, answer, marker)
+            elif marker in self.frame:
+                reader.pos += len(marker)
+                answer.interrupted("")
             elif thinking:
                 yield from self._reasoning(reader, out, thinking)
                 answer.interrupted((yield from reader.span()))
         answer.finish()
+
+    def _begin(self, reader: Reader, out: Output, answer: Prose) -> Scan[None]:
+        """Read what has a meaning at the start alone. A bare close is reasoning left out."""
+        if thinking := self.thinking:
+            answer.write((yield from reader.span()))
+            if (yield from reader.sees(thinking.open)) or (yield from reader.sees(thinking.close)):
+                yield from self._reasoning(reader, out, thinking)
+                answer.interrupted((yield from reader.span()))
 
     def _openers(self, out: Output) -> tuple[str, ...]:
         return self.calls.openers if self.calls and out.tools else ()
@@ -87,6 +110,10 @@ class MarkedText:
             yield from reader.span()
             markup = reader.kept()
             prose.interrupted(markup[len(markup.rstrip()) :])
+            for marker in (*self.calls.openers, self.frame.end):
+                yield from reader.sees(marker)
+            if reader.cut and reader.starved:  # in the middle of a tag
+                reader.pos = len(reader.text)
 
     def _reasoning(self, reader: Reader, out: Output, thinking: Thinking) -> Scan[None]:
         """A call in here is a draft if the model goes on to answer, and meant if it stops."""
@@ -95,15 +122,16 @@ class MarkedText:
         yield from reader.span()
         prose = Prose(reader, out, "reasoning", padding="\n")
         openers = self._openers(out)
-        markers = _markers(thinking.close, *openers)
+        ends = tuple(filter(None, (thinking.close, self.frame.open)))
+        markers = _markers(*ends, *openers)
         marker = yield from reader.until(markers, prose.write)
         if marker in openers:
             reader.keep()
-            yield from reader.until(_markers(thinking.close), discard)
+            yield from reader.until(_markers(*ends), discard)
             yield from reader.take(thinking.close)
             yield from reader.span()
             if (yield from reader.peek()) or reader.cut:
-                markers = _markers(thinking.close)
+                markers = _markers(*ends)
             reader.unread(reader.kept())
             while (marker := (yield from reader.until(markers, prose.write))) in openers:
                 yield from self._call(reader, out, prose, marker)
@@ -116,21 +144,31 @@ class MarkedText:
         space = demand.grammar.counted("[ \\n]", 0, 3)
         call = demand.grammar.rule(self.calls.rule(demand)) if self.calls and demand.tools else ""
         again = demand.parallel and self.calls is not None and not self.calls.array
+        open, close, end = map(literal, self.frame)
         if demand.must_call or demand.format:
-            options = [sequence(call, repeated(space, call) if again else "")] if call else []
+            options = [sequence(close, call, repeated(space, call) * again)] if call else []
             if demand.format and not demand.must_call:
-                options.append(demand.answer(demand.format))
+                options.append(sequence(demand.answer(demand.format), close))
             body = sequence(space, choice(options), space)
         else:
             # Reasoning that began in here could hide a call, which the parser takes for a draft.
-            text = demand.text_without(*openers, *([thinking.open] if thinking else []))
+            markers = tuple(
+                filter(None, (*openers, thinking.open if thinking else "", *self.frame))
+            )
+            text = self._text(demand, markers)
             more = repeated(call, text) if again else optional(call, space)
-            body = sequence(text, more if call else "")
+            body = sequence(text, close, more if call else "")
+        body = sequence(open * (not prompt_end.endswith(self.frame.open)), body, end)
         if thinking is None:
             return body
         rest = sequence(demand.text_without(thinking.close), literal(thinking.close))
         if thinking.is_open(prompt_end):
             return sequence(rest, body)
-        if thinking.open not in template or prompt_end.rstrip().endswith(thinking.close):
+        thinks = thinking.open in template or thinking.close in template
+        if not thinks or prompt_end.rstrip().endswith(thinking.close):
             return body
-        return sequence(optional(space, literal(thinking.open + thinking.label), rest), body)
+        thought = sequence(literal(thinking.open + thinking.label), rest)
+        return sequence(optional(space, choice([thought, literal(thinking.close)])), body)
+
+    def _text(self, demand: Demand, markers: tuple[str, ...]) -> str:
+        return demand.text_without(*markers)

@@ -21,7 +21,8 @@ class Output:
 
     def take(self) -> list[ItemEvent]:
         """The events since the last time."""
-        self._flush()
+        if self._json:
+            self._flush()
         events, self._events = self._events, []
         return events
 

@@ -28,7 +28,8 @@ class Fences:
 
     def _after(self, line: str) -> str:
         if self._fence:
-            return "" if line.rstrip().endswith(self._fence) else self._fence
+            closes = line.rstrip().endswith(self._fence) or line.startswith(self._fence + "<")
+            return "" if closes else self._fence
         return match[1] if (match := _FENCE.match(line)) else ""
 
 
@@ -49,7 +50,7 @@ class Prose:
         """Take the text that was read last."""
         self.fences.unread.append(text)
         offset = self._reader.offset - len(text)
-        if body := text.rstrip(self._padding):
+        if body := text.rstrip(self._padding if self.begun or not text.isspace() else None):
             if self._held:
                 self._release()
             self._out.text(self._kind, body, offset)

@@ -30,11 +30,15 @@ class Markers:
         starts = sorted({marker[:i] for marker in markers for i in range(1, len(marker))})
         self.all = frozenset(markers)
         self.whole = re.compile(whole)
+        firsts = "".join({re.escape(marker[0]) for marker in markers})
+        self.none_begun = re.compile(f"[^{firsts}]+" if markers else "(?s).+")
         self.whole_or_begun = re.compile(whole + "".join(rf"|{re.escape(s)}\Z" for s in starts))
 
 
 class Reader:
-    def __init__(self) -> None:
+    def __init__(self, tokens: tuple[str, ...] = ()) -> None:
+        """A marker that a limit cuts off is no text if it has got as far as one of `tokens`."""
+        self._tokens = tokens
         self.text = ""
         self.pos = 0
         self.ended = False
@@ -45,6 +49,7 @@ class Reader:
         self._base = 0
         self._kept: list[str] | None = None
         self._kept_from = 0
+        self._waiting: tuple[Callable[[str], object], Emit] | None = None
 
     @property
     def offset(self) -> int:
@@ -58,6 +63,23 @@ class Reader:
         self.text = self.text[self.pos :] + chunk
         self.pos = 0
 
+    def pass_on(self, chunk: str) -> bool:
+        """A short cut for `add`, where the scanner would only emit the chunk and wait for more."""
+        if (waiting := self._waiting) is None or not waiting[0](chunk):
+            return False
+        if self._kept is not None:
+            self._kept.append(chunk)
+        self._base += len(chunk)
+        waiting[1](chunk)
+        return True
+
+    def _wait(self, run: re.Pattern[str], emit: Emit) -> Scan[None]:
+        if self.pos == len(self.text):
+            self.add("")
+            self._waiting = run.fullmatch, emit
+        yield
+        self._waiting = None
+
     def keep(self) -> None:
         """Remember what is read from here on, in case it turns out to be plain text."""
         self._kept = []
@@ -70,10 +92,23 @@ class Reader:
         return text
 
     def unread(self, text: str) -> None:
-        """Put back the text that was read last."""
+        """Put back the text that was read last. Whatever was being kept is lost."""
+        self._kept = None
+        if len(text) <= self.pos:
+            self.pos -= len(text)
+            return
         self._base += self.pos - len(text)
         self.text = text + self.text[self.pos :]
         self.pos = 0
+
+    def rewind(self, offset: int) -> bool:
+        """Go back to an offset, unless the text from there on has not been kept."""
+        text = self.kept()
+        back = self.offset - offset
+        self.unread(text)
+        self.keep()
+        self.pos += len(text) - back if back <= len(text) else len(text)
+        return back <= len(text)
 
     def peek(self) -> Scan[str]:
         """The next character, or nothing at the end."""
@@ -131,14 +166,28 @@ class Reader:
     def until(self, markers: Markers, emit: Emit) -> Scan[str]:
         """Emit text up to a marker, and return the marker unread; or nothing, at the end."""
         while True:
-            pattern = markers.whole if self.ended else markers.whole_or_begun
-            match = pattern.search(self.text, self.pos)
+            match = markers.whole_or_begun.search(self.text, self.pos)
+            if self.ended and match and not (self.cut and any(t in match[0] for t in self._tokens)):
+                match = markers.whole.search(self.text, match.start())
             start, self.pos = self.pos, match.start() if match else len(self.text)
             if start < self.pos:
                 emit(self.text[start : self.pos])
             if match and match[0] in markers.all:
                 return match[0]
             if self.ended:
+                self.pos, self.starved = len(self.text), True
+                return ""
+            yield from self._wait(markers.none_begun, emit)
+
+    def through(self, run: re.Pattern[str], emit: Emit) -> Scan[str]:
+        """Emit a run, and return the next character unread; or nothing, at the end."""
+        while True:
+            if match := run.match(self.text, self.pos):
+                self.pos = match.end()
+                emit(match[0])
+            if self.pos < len(self.text):
+                return self.text[self.pos]
+            if self.ended:
                 self.starved = True
                 return ""
-            yield
+            yield from self._wait(run, emit)

@@ -1,143 +1,145 @@
-"""Calls written as tags, one for each parameter, around values that are neither quoted nor escaped.
-
-Only the tool's schema tells the number `3` from the string `"3"`.
-"""
+"""Calls written as tags, one for each parameter, around raw values."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from descant import jsontext, schemas
 from descant.conversation import Tool
 from descant.families.chat import Exchange
-from descant.families.scanners import json_values
+from descant.families.scanners import json_values, raw_values
+from descant.families.scanners.enclosed import Enclosed
 from descant.families.scanners.output import Output
 from descant.families.scanners.reader import END, Emit, Malformed, Markers, Reader, Scan
 from descant.grammar.demand import Demand
-from descant.grammar.gbnf import choice, literal, sequence
+from descant.grammar.gbnf import literal, optional, sequence
 from descant.grammar.notation import JSON, Notation
 
 _NAME = re.compile(r"[^<>\n]*")
+_QUOTED = re.compile(r'[^"\n]*')
 _BLANKS = re.compile(r"[ \t]*")
-_TYPES = {"{": "object", "[": "array", "n": "null", "t": "boolean", "f": "boolean"}
+_DIGITS = re.compile(r"[0-9]*")
 
 
-def _fits(json: str, types: set[str]) -> bool:
-    """Whether a value that reads as this JSON is meant as that, and not as a string."""
-    if json.startswith('"'):
-        return False
-    if "string" not in types:
-        return True
-    if json[0] in _TYPES:
-        return _TYPES[json[0]] in types
-    return "number" in types or ("integer" in types and json.lstrip("-").isdigit())
+def read_name(reader: Reader) -> Scan[str]:
+    """A name in a tag, with quotes or without."""
+    if not (yield from reader.take('"')):
+        return (yield from reader.span(_NAME)).strip().strip("\"'")
+    name = yield from reader.span(_QUOTED)
+    yield from reader.expect('"')
+    return name
 
 
-def _starts(types: set[str]) -> re.Pattern[str]:
-    """Matches the start of a value as soon as it can be nothing but a string."""
-    words = [word for word, json in json_values.WORDS.items() if _TYPES[json[0]] in types]
-    firsts = "{" * ("object" in types) + "[" * ("array" in types)
-    firsts += "-0123456789" * bool(types & {"number", "integer"})
-    undecided = [
-        *map(re.escape, firsts),
-        *words,
-        *(rf"{w[:i]}\Z" for w in words for i in range(len(w))),
-    ]
-    return re.compile(rf"\s*+(?!{'|'.join(undecided) or END}).", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class TaggedCalls:
-    open: str
-    close: str
-    function: tuple[str, str, str]
-    """What stands before the name, after it, and at the end."""
+@dataclass(frozen=True, kw_only=True)
+class TaggedCalls(Enclosed):
     parameter: tuple[str, str, str]
-    pad: str = "\n"
-    """What follows each tag, and each value."""
-    array = False
-
-    @property
-    def openers(self) -> tuple[str, ...]:
-        return self.open, self.function[0]
+    """What stands before a key, after it, and after its value."""
+    value_open: str = ""
+    """A tag of the value's own, after the key's."""
+    value_pad: str = ""
+    """What stands on both sides of a value, and is no part of it."""
+    quote: str = ""
+    """Around names and keys."""
+    entities: tuple[tuple[str, str], ...] = ()
+    """Characters of a key, and how they are written."""
+    labels: tuple[tuple[str, str], ...] = ()
+    """Each JSON type, and what follows the key of such a value. Without, the schema decides."""
+    counter: str = ""
+    """An attribute after the name, whose value is the call's number."""
 
     @cached_property
     def _endings(self) -> dict[str, re.Pattern[str]]:
         """What can end a value, and what must follow for it not to be part of the value."""
         start, _, end = map(re.escape, self.parameter)
-        leave, close = re.escape(self.function[2]), re.escape(self.close)
-        onward = re.compile(rf"\s*({start}|{leave}|{close}|{END})")
-        last = re.compile(rf"\s*({close}\s*)?({END}|{re.escape(self.open)})")
+        call, _, leave = map(re.escape, self.function)
+        close = re.escape(self.close) or leave
+        onward = rf"\s*({start}|{leave}|{close}|{END})"
+        another = re.escape(self.open) or rf"{call}[\w.:/-]+\s*({start}|{leave})"
+        another += f"|{call}" * self.array
+        last = re.compile(rf"\s*{leave}\s*({re.escape(self.close)}\s*)?({END}|{another})")
         return {
-            self.pad + self.parameter[2]: re.compile(rf"\s*{end}{onward.pattern}"),
-            self.parameter[2]: re.compile(rf"{end}{onward.pattern}"),
-            "\n" + self.function[2]: re.compile(rf"\s*{leave}{last.pattern}"),
+            self.value_pad + self.parameter[2]: re.compile(rf"\s*{end}{onward}"),
+            self.parameter[2]: re.compile(end + onward),
+            self.pad + self.function[2]: last,
+            "\n" * bool(self.open) + self.function[2]: last,
         }
 
     @cached_property
     def _markers(self) -> Markers:
         return Markers(*self._endings, "\n" + self.parameter[0])
 
-    def scan(self, reader: Reader, out: Output) -> Scan[None]:
-        yield from reader.take(self.open)
-        yield from reader.span()
-        yield from reader.expect(self.function[0])
-        name = yield from self._name(reader, self.function[1])
+    @cached_property
+    def _before_value(self) -> str:
+        return self.parameter[1] + (self.value_open and self.pad + self.value_open) + self.value_pad
+
+    def _scan_call(self, reader: Reader, out: Output) -> Scan[None]:
+        name = yield from read_name(reader)
+        if self.counter and (yield from reader.take(f'{self.counter}"')):
+            yield from reader.span(_DIGITS)
+            yield from reader.expect('"')
+        out.open_call(name)
+        if (yield from reader.take("/>")):
+            out.arguments("{")
+            out.close_call()
+            return
+        yield from reader.expect(self.function[1])
         yield from reader.span()
         if not ((yield from reader.sees(self.parameter[0])) or (yield from self._leaves(reader))):
             raise Malformed
-        out.open_call(name)
         out.arguments("{")
         unseen = schemas.properties(schemas.inline(out.tools[name].parameters))
         comma = ""
         while (yield from reader.take(self.parameter[0])):
-            key = yield from self._name(reader, self.parameter[1])
+            key, types = yield from self._key(reader)
             out.arguments(f"{comma}{jsontext.dumps(key)}:")
             comma = ","
-            yield from reader.take(self.pad)
-            types = schemas.types(unseen.pop(key, {}))
-            yield from self._value(reader, out.arguments, types, list(unseen))
+            schema = unseen.pop(key, {})
+            yield from self._value(reader, out.arguments, types or schemas.types(schema), unseen)
             yield from reader.span()
         if not (yield from self._leaves(reader)):
             raise Malformed
         yield from reader.take(self.function[2])
         out.close_call()
-        yield from reader.span()
-        yield from reader.take(self.close)
 
-    def _name(self, reader: Reader, end: str) -> Scan[str]:
-        name = yield from reader.span(_NAME)
-        yield from reader.expect(end)
-        return name.strip().strip("\"'")
+    def _key(self, reader: Reader) -> Scan[tuple[str, set[str]]]:
+        """With the types that its label allows, if it has one."""
+        key = yield from read_name(reader)
+        for char, entity in reversed(self.entities):
+            key = key.replace(entity, char)
+        types: set[str] = set()
+        for _, label in self.labels:
+            if not types and (yield from reader.take(label)):
+                types = {name for name, other in self.labels if other == label}
+        yield from reader.expect(self.parameter[1])
+        if self.value_open:
+            yield from reader.span()
+            yield from reader.expect(self.value_open)
+        yield from reader.take(self.value_pad)
+        return key, types
 
     def _leaves(self, reader: Reader) -> Scan[bool]:
-        return (yield from reader.sees(self.function[2])) or (yield from reader.sees(self.close))
+        if (yield from reader.sees(self.function[2])):
+            return True
+        return bool(self.close) and (yield from reader.sees(self.close))
 
-    def _value(self, reader: Reader, emit: Emit, types: set[str], unseen: list[str]) -> Scan[None]:
+    def _value(
+        self, reader: Reader, emit: Emit, types: set[str], unseen: dict[str, schemas.Schema]
+    ) -> Scan[None]:
         if "string" not in types:
             yield from reader.span(_BLANKS)
-            if _TYPES.get((yield from reader.peek())) in types & {"object", "array"}:
+            if raw_values.TYPES.get((yield from reader.peek())) in types & {"object", "array"}:
                 yield from json_values.JsonValues(reader, emit).value()
                 yield from reader.span()
                 yield from reader.take(self.parameter[2])
                 return
-        elif types == {"string"} or (yield from reader.ahead(_starts(types))):
-            emit('"')
-            yield from self._text(reader, lambda text: emit(json_values.escaped(text)), unseen)
-            emit('"')
-            return
-        parts: list[str] = []
-        yield from self._text(reader, parts.append, unseen)
-        text = "".join(parts)
-        json = json_values.whole(text)
-        emit(json if json and _fits(json, types) else jsontext.dumps(text))
+        yield from raw_values.value(reader, emit, types, lambda to: self._text(reader, to, unseen))
 
-    def _text(self, reader: Reader, emit: Emit, unseen: list[str]) -> Scan[None]:
+    def _text(self, reader: Reader, emit: Emit, unseen: dict[str, schemas.Schema]) -> Scan[None]:
         """A value, up to its closing tag or, if that is missing, to what would follow it."""
         while marker := (yield from reader.until(self._markers, emit)):
             if not (ending := self._endings.get(marker)):
-                names = "|".join(re.escape(name + self.parameter[1]) for name in unseen)
+                after = self.quote or self.parameter[1]
+                names = "|".join(re.escape(self.quote + name + after) for name in unseen)
                 ending = re.compile(f"{re.escape(marker)}({names or END})")
             if (yield from reader.ahead(ending)):
                 reader.pos += len(marker) * marker.endswith(self.parameter[2])
@@ -146,36 +148,43 @@ class TaggedCalls:
             emit(marker)
         raise Malformed
 
-    def rule(self, demand: Demand) -> str:
-        before, after, end = self.parameter
-        notation = Notation(
+    @cached_property
+    def _notation(self) -> Notation:
+        before, _, end = self.parameter
+        leaves = ["\n" + self.function[2]] if self.open else []
+        return Notation(
             quote="",
-            terminators=(end, "\n" + before, "\n" + self.function[2]),
+            terminators=(end, "\n" + before, *leaves),
             key_quote="",
+            key_entities=self.entities,
             braces=("", ""),
-            member=(before, after + self.pad, self.pad + end + self.pad),
+            member=(before + self.quote, self.quote, self.value_pad + end + self.pad),
+            before_values=tuple((kind, self._before(kind)) for kind in schemas.TYPES),
             comma="",
             spaced=False,
             python_words=True,
             nested=JSON,
         )
 
-        def one(tool: Tool) -> str:
-            name = literal(tool.name + self.function[1] + self.pad)
-            return sequence(name, demand.arguments(tool, notation))
+    def _before(self, kind: str) -> str:
+        return dict(self.labels).get(kind, "") + self._before_value
 
+    def _call_rule(self, demand: Demand, tool: Tool) -> str:
+        number = sequence(literal(f'{self.counter}"'), "[1-9] [0-9]?", literal('"'))
         return sequence(
-            literal(self.open + self.pad + self.function[0]),
-            choice(map(one, demand.tools)),
-            literal(self.function[2] + self.pad + self.close),
+            literal(self.quote + tool.name + self.quote),
+            number if self.counter else "",
+            literal(self.function[1] + self.pad),
+            demand.arguments(tool, self._notation),
+            optional(literal(self.pad)) if self.array else "",
         )
 
-    def write(self, calls: Sequence[Exchange]) -> str:
-        lines = []
-        for call in calls:
-            lines += [self.open, self.function[0] + call.name + self.function[1]]
-            for key, value in call.values.items():
-                text = value if isinstance(value, str) else jsontext.dumps(value)
-                lines += [self.parameter[0] + key + self.parameter[1], text, self.parameter[2]]
-            lines += [self.function[2], self.close]
-        return self.pad.join(lines)
+    def _write_call(self, call: Exchange, number: int) -> str:
+        counter = self.counter and f'{self.counter}"{number}"'
+        parts = [self.quote, call.name, self.quote, counter, self.function[1], self.pad]
+        before, between, after = self._notation.member
+        for key, value in call.values.items():
+            text = value if isinstance(value, str) else jsontext.dumps(value)
+            key = self._notation.key(key)
+            parts += [before, key, between, self._before(schemas.type_of(value)), text, after]
+        return "".join(parts)

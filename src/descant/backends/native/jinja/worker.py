@@ -50,7 +50,7 @@ def _tojson(value: Any, **options: Any) -> str:
     if isinstance(value, _Arguments):
         return value._json
     options["ensure_ascii"] = False
-    return json.dumps(value, **options)
+    return json.dumps(list(value) if isinstance(value, Iterator) else value, **options)
 
 
 def _refuse(message: str) -> NoReturn:

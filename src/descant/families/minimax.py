@@ -1,0 +1,53 @@
+"""MiniMax: M2 has a tag for each parameter, and M3 an element for each part of a value."""
+
+from descant.families import chatml
+from descant.families.family import Family
+from descant.families.scanners.marked_text import MarkedText, Thinking
+from descant.families.scanners.nested_calls import NestedCalls
+from descant.families.scanners.tagged_calls import TaggedCalls
+from descant.families.wording import Wording
+
+_M2 = TaggedCalls(
+    open="<minimax:tool_call>",
+    close="</minimax:tool_call>",
+    array=True,
+    pad="\n",
+    function=("<invoke name=", ">", "</invoke>"),
+    parameter=("<parameter name=", ">", "</parameter>"),
+    quote='"',
+)
+
+MINIMAX_M2 = Family(
+    name="minimax-m2",
+    about="MiniMax M2 and M2.x",
+    syntax=MarkedText(_M2, chatml.THINKING),
+    signs=(_M2.open,),
+    models={r"minimax-m2": "<think>\n"},
+    markers=(_M2.open, _M2.close, "<think>", "</think>"),
+    roles=("]~b]", "]~!b[", "]<]"),
+    stops=("[e~[",),
+    wording=Wording(_M2.write),
+)
+
+_MARK = "]<]minimax[>["
+_M3 = NestedCalls(
+    open=f"{_MARK}<tool_call>",
+    close=f"{_MARK}</tool_call>",
+    array=True,
+    pad="\n",
+    function=(f"{_MARK}<invoke name=", ">", f"{_MARK}</invoke>"),
+    mark=_MARK,
+)
+
+MINIMAX_M3 = Family(
+    name="minimax-m3",
+    about="MiniMax M3",
+    syntax=MarkedText(_M3, Thinking("<mm:think>", "</mm:think>"), padded=False),
+    signs=(_MARK,),
+    models={r"minimax-m3": ""},
+    markers=(_MARK, "<tool_call>", "</tool_call>", "<mm:think>", "</mm:think>"),
+    roles=MINIMAX_M2.roles,
+    stops=MINIMAX_M2.stops,
+    wording=Wording(_M3.write, before_calls=""),
+    thinking_switch=("thinking_mode", "enabled", "disabled"),
+)

@@ -1,0 +1,61 @@
+"""Mistral, by the version of its tokenizer: a JSON array, or a name and its arguments."""
+
+from dataclasses import replace
+
+from descant.families import chatml
+from descant.families.family import Family
+from descant.families.scanners.either import Either
+from descant.families.scanners.json_calls import JsonCalls
+from descant.families.scanners.marked_text import MarkedText, Thinking
+from descant.families.scanners.named_calls import NamedCalls
+from descant.families.wording import Wording
+
+_LISTED = JsonCalls("[TOOL_CALLS]", array=True)
+_NAMED = NamedCalls(function=("[TOOL_CALLS]", "[ARGS]", ""), id_mark="[CALL_ID]")
+_CALLS = Either(_NAMED, _LISTED)
+_OLD = r"mistral-(7b|nemo)|mixtral|[sx]tral.*-(24\d\d|250[1-5])"
+_PAIRS = ("INST", "SYSTEM_PROMPT", "AVAILABLE_TOOLS", "TOOL_RESULTS", "MODEL_SETTINGS")
+
+_TEXT = "{%- if message['content'] is string and message['content'] != '' %}"
+_THOUGHT = (
+    "{{- '[THINK]' + message.reasoning_content + '[/THINK]' if message.reasoning_content else '' }}"
+)
+_EACH_CALL = "{%- for tool_call in message.tool_calls %}"
+_LIST = '{{- "[TOOL_CALLS][" }}'
+
+MISTRAL = Family(
+    name="mistral",
+    about="Ministral 3, Devstral, Magistral, Mistral Small 4, Medium 3.5, Large 3 and 4",
+    syntax=MarkedText(_CALLS, Thinking("[THINK]", "[/THINK]"), control=True, padded=False),
+    signs=("[TOOL_CALLS]", "[ARGS]"),
+    models={f"^(?!.*({_OLD})).*((mi|mini|magi|dev|code)stral|pixtral)": ""},
+    markers=("[TOOL_CALLS]", "[ARGS]", "[CALL_ID]", "[THINK]", "[/THINK]"),
+    roles=(
+        *(f"[{slash}{name}]" for name in _PAIRS for slash in ("", "/")),
+        *("<s>", "[TOOL_CONTENT]", "[IMG", "[PREFIX]", "[MIDDLE]", "[SUFFIX]", "<SPECIAL_"),
+    ),
+    stops=("</s>",),
+    wording=Wording(_NAMED.write, before_calls=""),
+    template_fixes=((_TEXT, _THOUGHT + _TEXT),),  # Ministral's reads no `reasoning_content`
+)
+
+MISTRAL_V11 = replace(
+    MISTRAL,
+    name="mistral-v11",
+    about="Mistral Small 3.2, Magistral 2506",
+    syntax=MarkedText(_CALLS, chatml.THINKING, padded=False),
+    signs=("[TOOL_CALLS]", "[CALL_ID]"),
+    models={r"(mistral|magistral)-small.*(-3\.2-|2506)": ""},
+    template_fixes=((_EACH_CALL, "{{- message.content }}" + _EACH_CALL),),
+)
+
+MISTRAL_V3 = replace(
+    MISTRAL,
+    name="mistral-v3",
+    about="Mistral 7B v0.3, Mixtral 8x22B, Nemo, Large 2, Small 3 and 3.1",
+    syntax=MarkedText(Either(_LISTED, _NAMED), control=True, padded=False),
+    signs=("[TOOL_CALLS]", "[INST]"),
+    models={_OLD: ""},
+    wording=Wording(_LISTED.write, before_calls=""),
+    template_fixes=((_LIST, "{{- message.content }}" + _LIST),),
+)
