@@ -4,14 +4,14 @@ Chat nests a tool, a choice or a schema under a key that its `type` names, and R
 Either form is read on either API.
 """
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import msgspec
 from msgspec import Meta
 
 from descant import jsontext
+from descant.api.fields import Positive, Share, Stop, Stops, TokenId, TopK, tool_name
 from descant.api.wire import convert
 from descant.conversation import (
     Attachment,
@@ -31,11 +31,7 @@ from descant.errors import bad_field
 from descant.jsontext import Object
 
 Content = str | list[Object | str] | None
-Positive = Annotated[int, Meta(ge=1)]
-_Share = Annotated[float, Meta(ge=0, le=1)]
 _Penalty = Annotated[float, Meta(ge=-2, le=2)]
-_TokenId = Annotated[int, Meta(ge=0, lt=2**31)]
-_Stop = Annotated[str, Meta(max_length=1000)]
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -46,7 +42,6 @@ _ROLES: dict[str, Role] = {
 _MODES: dict[str, Mode] = {mode: mode for mode in get_args(Mode)}
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _ATTACHMENTS = ("image", "audio", "file", "video")
-_TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
 
 
 class _Typed(msgspec.Struct):
@@ -128,37 +123,16 @@ def qualified(namespace: str | None, name: str) -> str:
 
 def function(fields: Any, at: str) -> Tool:
     spec = convert(fields, _Function, at)
-    shallow(spec.parameters, param := f"{at}.parameters")
+    param = f"{at}.parameters"
     return Tool(
         tool_name(spec.name, at), spec.description, spec.parameters, bool(spec.strict), param
     )
-
-
-def tool_name(name: str, at: str) -> str:
-    if not _TOOL_NAME.fullmatch(name):
-        raise bad_field(f"{at}.name", "use 1 to 128 letters, digits or any of `_-.:/`.")
-    return name
-
-
-def distinct(tools: Iterable[Tool]) -> list[Tool]:
-    named: dict[str, Tool] = {}
-    for tool in tools:
-        if named.setdefault(tool.name, tool) is not tool:
-            at = tool.param.rpartition(".")[0]
-            raise bad_field(f"{at}.name", f"two tools are named {tool.name!r}.")
-    return list(named.values())
-
-
-def shallow(value: Any, param: str) -> None:
-    if jsontext.too_deep(value):
-        raise bad_field(param, f"it is nested more than {jsontext.MAX_DEPTH} levels deep.")
 
 
 def response_format(value: Object | None, param: str) -> Format | None:
     kind, fields, at = unwrap({"type": "text"} | (value or {}), param)
     if kind == "json_schema":
         spec = convert(fields, _JsonSchema, at)
-        shallow(spec.schema, f"{at}.schema")
         return Format(f"{at}.schema", spec.schema, spec.name, spec.description, bool(spec.strict))
     if kind not in ("text", "json_object"):
         raise bad_field(f"{param}.type", f"{kind!r} is not text, json_object or json_schema.")
@@ -178,16 +152,16 @@ class Request(msgspec.Struct, kw_only=True):
     parallel_tool_calls: bool | None = None
     n: Positive | None = None
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
-    top_p: _Share | None = None
-    top_k: Annotated[int, Meta(ge=-1, lt=2**31)] | None = None
-    min_p: _Share | None = None
+    top_p: Share | None = None
+    top_k: TopK | None = None
+    min_p: Share | None = None
     seed: int | None = None
     frequency_penalty: _Penalty | None = None
     presence_penalty: _Penalty | None = None
     repetition_penalty: Annotated[float, Meta(ge=0.01, le=100)] | None = None
-    logit_bias: dict[_TokenId, Annotated[float, Meta(ge=-100, le=100)]] | None = None
-    stop: _Stop | Annotated[list[_Stop], Meta(max_length=64)] | None = None
-    stop_token_ids: list[_TokenId] | None = None
+    logit_bias: dict[TokenId, Annotated[float, Meta(ge=-100, le=100)]] | None = None
+    stop: Stop | Stops | None = None
+    stop_token_ids: list[TokenId] | None = None
     top_logprobs: Annotated[int, Meta(ge=0, le=20)] | None = None
     chat_template_kwargs: Object | None = None
     moderation: Any = None
@@ -211,7 +185,6 @@ class Request(msgspec.Struct, kw_only=True):
         if self.n not in (None, 1):
             raise bad_field("n", "only one choice can be generated for a request.")
         self.refuse("this server does not moderate.", "moderation")
-        shallow(self.chat_template_kwargs, "chat_template_kwargs")
         stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
         sampling = Sampling(
             max_tokens=max_tokens,

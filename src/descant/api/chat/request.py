@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import msgspec
 
 from descant.api import openai
-from descant.api.openai import Content, Positive
+from descant.api.fields import Positive, distinct
+from descant.api.openai import Content
 from descant.conversation import Call, Conversation, Effort, Entry, Message, Reasoning, Result, Tool
 from descant.errors import bad_field, note_left_out
 from descant.jsontext import Object
@@ -98,7 +99,7 @@ class ChatRequest(openai.Request, kw_only=True):
                 for i, message in enumerate(self.messages)
                 for e in message.entries(f"messages[{i}]")
             ],
-            openai.distinct(self._tools()),
+            distinct(self._tools()),
             format=openai.response_format(self.response_format, "response_format"),
             effort=self.reasoning_effort,
             max_tokens=self.max_completion_tokens or self.max_tokens,

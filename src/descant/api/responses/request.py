@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from descant.api import openai
-from descant.api.openai import Positive
+from descant.api.fields import Positive
 from descant.api.responses import tools
 from descant.api.responses.history import History
 from descant.api.responses.hosted_request import TOOL_TYPES

@@ -9,6 +9,7 @@ import msgspec
 from descant import jsontext
 from descant.accumulator import Item
 from descant.api import openai
+from descant.api.fields import distinct, tool_name
 from descant.api.responses.hosted_request import TOOL_TYPES
 from descant.api.wire import convert
 from descant.conversation import CUSTOM_INPUT, Guise, Tool
@@ -48,7 +49,7 @@ class _Namespace(_Described):
 
 def _custom(fields: Any, at: str) -> Tool:
     spec = convert(fields, _Custom, at)
-    name = openai.tool_name(spec.name, at)
+    name = tool_name(spec.name, at)
     tool = Tool(name, spec.description, _INPUT, True, f"{at}.format", guise=Guise("custom", name))
     kind, format, at = openai.unwrap({"type": "text"} | (spec.format or {}), tool.param)
     if kind == "text":
@@ -67,7 +68,7 @@ def _searches(value: Object) -> bool:
 
 def _members(fields: Any, at: str, *, deferred: bool) -> Iterator[Tool]:
     space = convert(fields, _Namespace, at)
-    openai.tool_name(space.name, at)
+    tool_name(space.name, at)
     for index, value in enumerate(space.tools):
         kind, fields, where = openai.unwrap(value, f"{at}.tools[{index}]")
         if kind not in ("function", "custom"):
@@ -107,7 +108,7 @@ def offered(values: Sequence[Object], loaded: Sequence[Tool], *, chosen: bool) -
     `tool_choice` has `chosen` among the tools by name.
     """
     deferred = chosen or not any(map(_searches, values))
-    tools = {tool.name: tool for tool in openai.distinct(read(values, "tools", deferred=deferred))}
+    tools = {tool.name: tool for tool in distinct(read(values, "tools", deferred=deferred))}
     return list((tools | {tool.name: tool for tool in loaded} | tools).values())
 
 

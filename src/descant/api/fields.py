@@ -1,0 +1,34 @@
+"""What the fields of a request may hold, on every API."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated
+
+from msgspec import Meta
+
+from descant.conversation import Tool
+from descant.errors import bad_field
+
+Positive = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+TopK = Annotated[int, Meta(ge=-1, lt=2**31)]
+TokenId = Annotated[int, Meta(ge=0, lt=2**31)]
+Stop = Annotated[str, Meta(max_length=1000)]
+Stops = Annotated[list[Stop], Meta(max_length=64)]
+
+_TOOL_NAME = re.compile(r"[\w.:/-]{1,128}")
+
+
+def tool_name(name: str, at: str) -> str:
+    if not _TOOL_NAME.fullmatch(name):
+        raise bad_field(f"{at}.name", "use 1 to 128 letters, digits or any of `_-.:/`.")
+    return name
+
+
+def distinct(tools: Iterable[Tool]) -> list[Tool]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if named.setdefault(tool.name, tool) is not tool:
+            at = tool.param.rpartition(".")[0]
+            raise bad_field(f"{at}.name", f"two tools are named {tool.name!r}.")
+    return list(named.values())

@@ -1,0 +1,131 @@
+"""A message's content blocks, as entries of a conversation."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from descant import jsontext
+from descant.accumulator import failure_text
+from descant.api.wire import convert
+from descant.conversation import Attachment, Call, Entry, Message, Part, Reasoning, Result, Role
+from descant.errors import bad_field
+from descant.jsontext import Object
+from descant.schemas import without
+
+Content = str | list[Object]
+
+# It changes with every request, so that no prompt after it could ever be cached.
+_BILLING = re.compile(r"\A\s*x-anthropic-billing-header:[^\n]*\s*", re.IGNORECASE)
+_AS_JSON = ("search_result", "tool_reference", "browser_state", "container_upload")
+
+
+class _Typed(msgspec.Struct):
+    type: str
+
+
+class _Text(msgspec.Struct):
+    text: str
+
+
+class _Thinking(msgspec.Struct):
+    thinking: str
+
+
+class _Use(msgspec.Struct):
+    id: str
+    name: str
+    input: Any = None
+
+
+class _Result(msgspec.Struct):
+    tool_use_id: str
+    content: Content | None = None
+    is_error: bool | None = None
+
+
+class _Source(msgspec.Struct):
+    type: str
+    media_type: str = ""
+    data: str = ""
+    url: str = ""
+    file_id: str = ""
+    content: Content = ""
+
+
+class _Media(msgspec.Struct):
+    source: _Source
+    title: str | None = None
+    context: str | None = None
+
+
+def _blocks(content: Content, param: str) -> Iterator[tuple[str, Object, str]]:
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    for index, block in enumerate(blocks):
+        at = f"{param}[{index}]"
+        yield convert(block, _Typed, at).type, block, at
+
+
+def _media(kind: str, media: _Media, param: str) -> list[Part]:
+    source = media.source
+    if source.type in ("text", "content"):
+        body = _parts(source.data or source.content, f"{param}.source.content")
+        return [*filter(None, [media.title, media.context]), *body]
+    url = source.url or f"data:{source.media_type};base64,{source.data}"
+    if source.file_id:
+        part: Object = {"type": "file", "file": {"file_id": source.file_id}}
+    elif kind == "image":
+        part = {"type": "image_url", "image_url": {"url": url}}
+    else:
+        part = {"type": "file", "file": {"filename": media.title or "document", "file_data": url}}
+    return [Attachment(kind, param, part)]
+
+
+def _part(kind: str, block: Object, param: str) -> list[Part]:
+    if kind == "text":
+        return [convert(block, _Text, param).text]
+    if kind in ("image", "document"):
+        return _media(kind, convert(block, _Media, param), param)
+    if kind in _AS_JSON or kind.endswith(("_tool_use", "_tool_result")):  # another server's tools
+        return [jsontext.dumps(without(block, "cache_control"))]
+    raise bad_field(f"{param}.type", f"a block of type {kind!r} is not supported here.")
+
+
+def _parts(content: Content, param: str) -> list[Part]:
+    return [part for block in _blocks(content, param) for part in _part(*block)]
+
+
+def system(content: Content) -> list[Entry]:
+    parts = _parts(content, "system")
+    if parts and isinstance(parts[0], str):
+        parts[0] = _BILLING.sub("", parts[0])
+    parts = list(filter(None, parts))
+    return [Message("system", parts)] if parts else []
+
+
+def _result(block: _Result, param: str) -> Result:
+    parts = _parts(block.content or [], f"{param}.content")
+    if block.is_error:
+        text = "\n".join(part for part in parts if isinstance(part, str))
+        parts = [failure_text(text), *(part for part in parts if not isinstance(part, str))]
+    return Result(block.tool_use_id, parts)
+
+
+def entries(role: Role, content: Content, param: str) -> list[Entry]:
+    """Results come first, wherever they stand, and an assistant's calls last."""
+    before: list[Entry] = []
+    parts: list[Part] = []
+    calls: list[Entry] = []
+    for kind, block, at in _blocks(content, param):
+        if kind == "tool_result":
+            before.append(_result(convert(block, _Result, at), at))
+        elif kind == "tool_use":
+            use = convert(block, _Use, at)
+            arguments = use.input if isinstance(use.input, str) else jsontext.dumps(use.input or {})
+            calls.append(Call(use.id, use.name, arguments))
+        elif kind == "thinking":
+            before.append(Reasoning(convert(block, _Thinking, at).thinking))
+        elif kind != "redacted_thinking":
+            parts += _part(kind, block, at)
+    return [*before, *([Message(role, parts)] if parts or not before else []), *calls]

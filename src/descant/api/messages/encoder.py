@@ -1,0 +1,130 @@
+"""An answer as Messages events, or as one message."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from descant import jsontext
+from descant.accumulator import Answer, Item
+from descant.api import wire
+from descant.errors import ApiError
+from descant.events import Logprob, Usage
+from descant.jsontext import Object
+
+_REASONS = {
+    "stop": "end_turn",
+    "tool_calls": "tool_use",
+    "length": "max_tokens",
+    "content_filter": "refusal",
+}
+_DELTAS = {
+    "message": ("text_delta", "text"),
+    "reasoning": ("thinking_delta", "thinking"),
+    "call": ("input_json_delta", "partial_json"),
+}
+_ERRORS = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+    504: "timeout_error",
+}
+
+
+def error_body(error: ApiError) -> Object:
+    kind = _ERRORS.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
+    overflow = error.code == "context_length_exceeded"  # agents compact on these opening words
+    message = f"prompt is too long. {error.message}" if overflow else error.message
+    return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def _block(item: Item) -> Object:
+    """Thinking is not signed, but clients drop a block that has no signature."""
+    done = item.status != "in_progress"
+    if item.kind == "message":
+        return {"type": "text", "text": item.text}
+    if item.kind == "reasoning":
+        return {"type": "thinking", "thinking": item.text, "signature": item.id if done else ""}
+    arguments = jsontext.loads(item.text) if done else {}
+    return {"type": "tool_use", "id": item.call_id, "name": item.name, "input": arguments}
+
+
+def _usage(usage: Usage) -> Object:
+    """Here `input_tokens` leaves out what was read from the cache."""
+    cached = min(usage.cached or 0, usage.prompt)
+    return {
+        "input_tokens": usage.prompt - cached,
+        "cache_creation_input_tokens": 0,
+        "cache_read_input_tokens": cached,
+        "output_tokens": usage.completion,
+    }
+
+
+def _stop(answer: Answer) -> Object:
+    if answer.ending == "stop" and answer.stop_string:
+        return {"stop_reason": "stop_sequence", "stop_sequence": answer.stop_string}
+    return {"stop_reason": _REASONS.get(answer.ending or ""), "stop_sequence": None}
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    id: str
+    model: str
+    thinks: bool
+
+    def shows(self, item: Item) -> bool:
+        """Some models reason even when they are told not to."""
+        return self.thinks or item.kind != "reasoning"
+
+    def of(self, answer: Answer) -> Object:
+        whole = (i for i in answer.items if i.kind != "call" or i.status == "completed")
+        return {
+            "id": self.id,
+            "type": "message",
+            "role": "assistant",
+            "model": self.model,
+            "content": [_block(item) for item in whole if self.shows(item)],
+            **_stop(answer),
+            "usage": _usage(answer.usage or Usage()),
+        }
+
+
+class MessagesEncoder(wire.Encoder):
+    def __init__(self, message: Message) -> None:
+        super().__init__()
+        self._message = message
+        self._index = -1
+        self._event("message_start", message=message.of(Answer()))
+
+    def _event(self, name: str, /, **fields: Any) -> None:
+        self.send({"type": name, **fields}, name)
+
+    def _delta(self, kind: str, field: str, text: str) -> None:
+        self._event("content_block_delta", index=self._index, delta={"type": kind, field: text})
+
+    def opened(self, item: Item) -> None:
+        if self._message.shows(item):
+            self._index += 1
+            self._event("content_block_start", index=self._index, content_block=_block(item))
+
+    def grew(self, item: Item, text: str, logprobs: Sequence[Logprob]) -> None:
+        if self._message.shows(item):
+            self._delta(*_DELTAS[item.kind], text)
+
+    def closed(self, item: Item) -> None:
+        if self._message.shows(item):
+            if item.kind == "reasoning":
+                self._delta("signature_delta", "signature", item.id)
+            self._event("content_block_stop", index=self._index)
+
+    def ended(self, answer: Answer) -> None:
+        if answer.error:
+            self.send(error_body(answer.error), "error")
+            return
+        self._event("message_delta", delta=_stop(answer), usage=_usage(answer.usage or Usage()))
+        self._event("message_stop")
+
+    def keep_alive(self) -> None:
+        self._event("ping")

@@ -1,0 +1,165 @@
+"""A Messages request, as a conversation."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from descant.api import fields
+from descant.api.fields import Positive, Share, Stops, TokenId, TopK
+from descant.api.messages import blocks
+from descant.api.messages.blocks import Content
+from descant.api.wire import convert
+from descant.conversation import (
+    Conversation,
+    Effort,
+    Format,
+    Mode,
+    Role,
+    Sampling,
+    Tool,
+    ToolChoice,
+)
+from descant.conversation import Message as Said
+from descant.errors import bad_field, note_left_out
+from descant.jsontext import Object
+
+_MODES: dict[str, Mode] = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
+_SAMPLING = ("temperature", "top_p", "top_k", "min_p", "seed", "stop_token_ids")
+_MODEST, _AMPLE = 4000, 16_000  # budgets of thinking tokens, at which the effort rises
+
+
+class _Message(msgspec.Struct):
+    role: Role
+    content: Content
+
+
+class _Tool(msgspec.Struct):
+    name: str
+    input_schema: Object
+    description: str | None = None
+    strict: bool | None = None
+
+
+class _Choice(msgspec.Struct):
+    type: Literal["auto", "any", "tool", "none"] = "auto"
+    name: str | None = None
+    disable_parallel_tool_use: bool | None = None
+
+
+class _Thinking(msgspec.Struct):
+    type: Literal["enabled", "disabled", "adaptive", "between_tools"]
+    budget_tokens: Positive = _MODEST
+
+
+class _Format(msgspec.Struct):
+    type: Literal["json_schema"]
+    schema: Object
+
+
+class _Output(msgspec.Struct):
+    effort: Effort | None = None
+    format: _Format | None = None
+
+
+class CountRequest(msgspec.Struct, kw_only=True):
+    messages: Annotated[list[_Message], Meta(min_length=1)]
+    model: str | None = None
+    system: Content | None = None
+    max_tokens: Positive | None = None
+    stream: bool | None = None
+    tools: list[Object] | None = None
+    tool_choice: _Choice | None = None
+    thinking: _Thinking | None = None
+    output_config: _Output | None = None
+    output_format: _Format | None = None
+    stop_sequences: Stops | None = None
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: Share | None = None
+    top_k: TopK | None = None
+    min_p: Share | None = None
+    seed: int | None = None
+    stop_token_ids: list[TokenId] | None = None
+    chat_template_kwargs: Object | None = None
+    mcp_servers: list[Object] | None = None
+
+    def read(self) -> Conversation:
+        if self.mcp_servers:
+            raise bad_field("mcp_servers", "this server runs MCP tools only on the Responses API.")
+        entries = blocks.system(self.system or [])
+        for index, message in enumerate(self.messages):
+            entries += blocks.entries(message.role, message.content, f"messages[{index}].content")
+        last = entries[-1]
+        if (
+            self.max_tokens
+            and isinstance(last, Said)
+            and last.role == "assistant"
+            and any(last.parts)
+        ):
+            problem = "this server cannot continue an assistant's message: end with the user's."
+            raise bad_field(f"messages[{len(self.messages) - 1}]", problem)
+        tools = fields.distinct(self._tools())
+        sampling = Sampling(
+            max_tokens=self.max_tokens,
+            temperature=self.temperature,
+            top_p=self.top_p,
+            top_k=self.top_k and max(self.top_k, 0),
+            min_p=self.min_p,
+            seed=self.seed,
+            stop=[stop for stop in self.stop_sequences or () if stop],
+            stop_token_ids=self.stop_token_ids or (),
+        )
+        options = self.chat_template_kwargs or {}
+        choice = self._choice(tools)
+        return Conversation(
+            entries, tools, choice, self._format(), self._effort(), sampling, options
+        )
+
+    def forwarded(self) -> Object:
+        """The fields that mean the same on Chat Completions."""
+        names = ("model", "chat_template_kwargs", *_SAMPLING)
+        given = {name: getattr(self, name) for name in names} | {
+            "stop": self.stop_sequences or None
+        }
+        return {name: value for name, value in given.items() if value is not None}
+
+    def _tools(self) -> Iterator[Tool]:
+        for index, value in enumerate(self.tools or ()):
+            at = f"tools[{index}]"
+            if (kind := value.get("type") or "custom") != "custom":
+                note_left_out(convert(kind, str, f"{at}.type"))
+                continue
+            tool = convert(value, _Tool, at)
+            name, param = fields.tool_name(tool.name, at), f"{at}.input_schema"
+            yield Tool(name, tool.description, tool.input_schema, bool(tool.strict), param)
+
+    def _choice(self, tools: Sequence[Tool]) -> ToolChoice:
+        choice = self.tool_choice or _Choice()
+        mode, parallel = _MODES[choice.type], not choice.disable_parallel_tool_use
+        if choice.type != "tool":
+            return ToolChoice(mode, None, parallel)
+        if choice.name is None or all(tool.name != choice.name for tool in tools):
+            raise bad_field("tool_choice.name", f"no tool in `tools` is named {choice.name!r}.")
+        return ToolChoice(mode, frozenset([choice.name]), parallel, single=True)
+
+    def _format(self) -> Format | None:
+        if self.output_config and (format := self.output_config.format):
+            return Format("output_config.format.schema", format.schema, strict=True)
+        format = self.output_format
+        return Format("output_format.schema", format.schema, strict=True) if format else None
+
+    def _effort(self) -> Effort | None:
+        kind = self.thinking and self.thinking.type
+        if kind == "disabled":
+            return "none"
+        if self.output_config and self.output_config.effort:
+            return self.output_config.effort
+        if self.thinking is None:
+            return None
+        budget = self.thinking.budget_tokens
+        return "low" if budget < _MODEST else "medium" if budget < _AMPLE else "high"
+
+
+class MessagesRequest(CountRequest, kw_only=True):
+    max_tokens: Positive
