@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -85,7 +86,8 @@ def test_a_template_saved_on_windows_reads_like_a_clean_one(stage, tmp_path):
 @linux_only
 def test_the_engine_is_restarted_after_a_crash(tiny_model):
     with serving(tiny_model("hermes"), "--interpreter", "off") as server:
-        (first,) = descendants(server.process.pid)
+        children = descendants(server.process.pid)
+        (first,) = (p for p in children if b"embedded" in Path(f"/proc/{p}/cmdline").read_bytes())
         request = {"input": "Hi", "stream": True, "logit_bias": {ord("a"): 100}}
         with server.http.stream("POST", "/v1/responses", json=request) as reply:
             os.kill(first, signal.SIGKILL)
@@ -99,10 +101,11 @@ def test_the_engine_is_restarted_after_a_crash(tiny_model):
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_the_engine_never_outlives_the_server(tiny_model, name):
     with serving(tiny_model("hermes"), "--interpreter", "off", stderr=subprocess.PIPE) as server:
-        (engine,) = descendants(server.process.pid)
+        children = descendants(server.process.pid)
+        assert len(children) == 2  # the engine, and the template's worker
         server.process.send_signal(getattr(signal, name))
         assert server.process.wait(30) == (-9 if name == "SIGKILL" else 0)
-        eventually(lambda: engine not in living())
+        eventually(lambda: children.isdisjoint(living()))
         assert "Traceback" not in server.process.stderr.read()
 
 

@@ -106,6 +106,15 @@ def test_the_openai_sdk_completes_a_tool_loop(demo, example):
     assert int(re.search(r"\d+", usage)[0]) > 150
 
 
+def test_the_anthropic_sdk_completes_a_tool_loop(demo):
+    command = [sys.executable, ROOT / "examples" / "messages_tool_loop.py", demo.url]
+    call, answer, usage = subprocess.check_output(command, text=True).splitlines()
+    assert call == 'get_weather({"city": "Paris"})'
+    assert "17" in answer
+    assert "fog" in answer
+    assert int(usage.split()[0]) > 150
+
+
 def test_the_interpreter_gives_the_model_its_answer(demo):
     command = [sys.executable, ROOT / "examples" / "code_interpreter.py", f"{demo.url}/v1"]
     output = subprocess.check_output(command, text=True)

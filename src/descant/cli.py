@@ -1,8 +1,7 @@
 """The command line. It imports the server only when it is to run, so that `--help` is quick."""
 
 import json
-import logging
-from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +14,17 @@ from descant.server.settings import Interpreter, Settings
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _DEFAULTS = Settings()
+
+
+def _option(panel: str, help: str, *names: str, **rules: Any) -> Any:
+    return Option(*names, help=help, rich_help_panel=panel, **rules)
+
+
+_model = partial(_option, "Model")
+_server = partial(_option, "Server")
+_store = partial(_option, "Store")
+_tools = partial(_option, "Server-side tools")
+_limit = partial(_option, "Limits")
 
 
 @app.callback()
@@ -32,88 +42,110 @@ def serve(
         ),
     ] = None,
     engine: Annotated[
-        str | None,
-        Option(metavar="URL", help="Use a running llama.cpp, vLLM or SGLang, not MODEL."),
+        str | None, _model("Use a running llama.cpp, vLLM or SGLang.", metavar="URL")
     ] = None,
-    engine_key: Annotated[str | None, Option(metavar="KEY", help="That server's API key.")] = None,
-    engine_timeout: Annotated[
-        float, Option(min=0.1, help="Seconds for which an engine may stay silent.")
-    ] = _DEFAULTS.engine_timeout,
+    engine_key: Annotated[str | None, _model("That server's API key.", metavar="KEY")] = None,
     upstream: Annotated[
-        str | None, Option(metavar="URL", help="Repair this Chat Completions server, not MODEL.")
+        str | None, _model("Repair this Chat Completions server.", metavar="URL")
     ] = None,
-    upstream_key: Annotated[str | None, Option(metavar="KEY", help="Its API key.")] = None,
-    upstream_timeout: Annotated[
-        float, Option(min=0.1, help="Seconds for which it may stay silent.")
-    ] = _DEFAULTS.upstream_timeout,
-    host: Annotated[str, Option(help="The address to listen on.")] = _DEFAULTS.host,
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = _DEFAULTS.port,
+    upstream_key: Annotated[str | None, _model("Its API key.", metavar="KEY")] = None,
     family: Annotated[
-        str | None,
-        Option(metavar="NAME", help=f"One of {families.NAMES}. By default, the template's."),
+        str | None, _model("See `descant families`. By default, the template's.", metavar="NAME")
     ] = None,
     chat_template: Annotated[
-        Path | None, Option(metavar="FILE", help="A Jinja template, in place of the model's own.")
+        Path | None, _model("A Jinja template, in place of the model's own.", metavar="FILE")
     ] = None,
     context: Annotated[
-        int | None, Option(min=1, help="Tokens for each request. By default, up to 32768.")
+        int | None, _model("Tokens for each request. By default, up to 32768.", min=1)
     ] = None,
     hold_calls: Annotated[
-        bool, Option("--hold-calls", help="Send each tool call only once it is whole.")
-    ] = False,
-    api_key: Annotated[
-        str | None, Option(metavar="KEY", help="Demand this key of clients.")
-    ] = None,
-    data_dir: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="Where responses are stored. By default, your data folder."),
-    ] = None,
-    database: Annotated[
-        str | None, Option(metavar="URL", help="Store them in this PostgreSQL database instead.")
-    ] = None,
-    retention_days: Annotated[
-        float, Option(min=0, help="How long responses are kept. 0 keeps them for ever.")
-    ] = _DEFAULTS.retention_days,
+        bool, _model("Send each tool call only once it is whole.", "--hold-calls")
+    ] = _DEFAULTS.hold_calls,
     threads: Annotated[
-        int | None,
-        Option(min=1, help="The embedded engine's threads. By default, one for each core."),
+        int | None, _model("The embedded engine's threads. By default, by cores.", min=1)
     ] = None,
     parallel: Annotated[
-        int, Option(min=1, max=256, help="Requests that the embedded engine runs at once.")
+        int, _model("Requests that the embedded engine runs at once.", min=1, max=256)
     ] = _DEFAULTS.parallel,
+    host: Annotated[str, _server("The address to listen on.")] = _DEFAULTS.host,
+    port: Annotated[int, _server("0 takes a free one.", min=0, max=65535)] = _DEFAULTS.port,
+    api_key: Annotated[str | None, _server("Demand this key of clients.", metavar="KEY")] = None,
+    allow_origin: Annotated[
+        list[str] | None, _server("Let this site's pages use the server.", metavar="URL")
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, _server("Answer to this name too, with no key.", metavar="NAME")
+    ] = None,
+    workers: Annotated[
+        int, _server("Processes, with --engine or --upstream.", min=1, max=256)
+    ] = _DEFAULTS.workers,
+    grace: Annotated[
+        float, _server("Seconds that streams get to finish after SIGTERM.", min=0)
+    ] = _DEFAULTS.grace,
+    verbose: Annotated[
+        bool, _server("Log errors' messages, which may quote prompts.", "--verbose")
+    ] = _DEFAULTS.verbose,
+    data_dir: Annotated[
+        Path | None,
+        _store("Where responses are kept. By default, your data folder.", metavar="DIR"),
+    ] = None,
+    database: Annotated[
+        str | None, _store("Keep them in this PostgreSQL database instead.", metavar="URL")
+    ] = None,
+    retention_days: Annotated[
+        float, _store("How long they are kept. 0 is for ever.", min=0)
+    ] = _DEFAULTS.retention_days,
     interpreter: Annotated[
-        Interpreter, Option(case_sensitive=False, help="The code interpreter's sandbox.")
+        Interpreter, _tools("The code interpreter's sandbox.", case_sensitive=False)
     ] = _DEFAULTS.interpreter,
     interpreter_python: Annotated[
-        Path | None, Option(metavar="PATH", help="Its Python, or environment. By default, ours.")
+        Path | None, _tools("Its Python, or environment. By default, ours.", metavar="PATH")
     ] = None,
     cell_seconds: Annotated[
-        float, Option(min=0.1, help="How long one cell of code may run.")
+        float, _tools("How long one cell of code may run.", min=0.1)
     ] = _DEFAULTS.cell_seconds,
     cell_memory: Annotated[
-        int, Option(min=64, help="MiB for each process in a sandbox.")
+        int, _tools("MiB for each process in a sandbox.", min=64)
     ] = _DEFAULTS.cell_memory,
     sandboxes: Annotated[
-        int, Option(min=1, help="How many sandboxes may exist at once.")
+        int, _tools("How many sandboxes may exist at once.", min=1)
     ] = _DEFAULTS.sandboxes,
     allow_mcp: Annotated[
-        list[str] | None, Option(metavar="URL", help="An MCP server that requests may use.")
+        list[str] | None, _tools("An MCP server that requests may use.", metavar="URL")
     ] = None,
     mcp_config: Annotated[
-        Path | None, Option(metavar="FILE", help="More such servers, in `mcpServers` JSON.")
+        Path | None, _tools("More such servers, in `mcpServers` JSON.", metavar="FILE")
     ] = None,
+    max_body: Annotated[int, _limit("MiB in a request.", min=1)] = _DEFAULTS.max_body,
+    max_nesting: Annotated[
+        int, _limit("Levels of JSON in a request.", min=8, max=280)
+    ] = _DEFAULTS.max_nesting,
+    max_schema_nesting: Annotated[
+        int, _limit("Levels in a schema.", min=1, max=250)
+    ] = _DEFAULTS.max_schema_nesting,
+    max_tools: Annotated[int, _limit("Tools in a request.", min=0)] = _DEFAULTS.max_tools,
+    max_requests: Annotated[
+        int, _limit("Requests in flight, for each worker.", min=1)
+    ] = _DEFAULTS.max_requests,
+    max_line: Annotated[
+        int, _limit("MiB in one event from an engine or upstream.", min=1)
+    ] = _DEFAULTS.max_line,
+    client_timeout: Annotated[
+        float, _limit("Seconds for which a client may stall.", min=0.1, max=86400)
+    ] = _DEFAULTS.client_timeout,
+    engine_timeout: Annotated[
+        float, _limit("Seconds for which an engine may stay silent.", min=0.1)
+    ] = _DEFAULTS.engine_timeout,
+    upstream_timeout: Annotated[
+        float, _limit("The same for an upstream.", min=0.1)
+    ] = _DEFAULTS.upstream_timeout,
 ) -> None:
-    """Serve a model on Chat Completions and Responses."""
-    given: dict[str, Any] = locals() | {"allow_mcp": allow_mcp or ()}
-    settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
+    """Serve a model on Chat Completions, Responses and Messages."""
+    given = {name: value for name, value in locals().items() if value is not None}
     from descant.server.serve import serve as run
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("descant: %(message)s"))
-    logging.getLogger("descant").addHandler(handler)
-    logging.getLogger("descant").setLevel(logging.INFO)
     try:
-        run(settings)
+        run(Settings(**given))
     except StartupError as error:
         typer.echo(f"descant: {error}", err=True)
         raise typer.Exit(1) from None

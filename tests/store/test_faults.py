@@ -71,7 +71,13 @@ def test_a_run_whose_process_ends_fails_and_can_be_resumed(stage, fake, place, m
     request = {"input": "Hi", "stream": True, "background": True}
     with (
         serving(
-            "--engine", stage.host(engine.app()), "--interpreter", "off", *flags(place)
+            "--engine",
+            stage.host(engine.app()),
+            "--interpreter",
+            "off",
+            *flags(place),
+            "--grace",
+            0,
         ) as first,
         first.http.stream("POST", "/v1/responses", json=request) as reply,
     ):
@@ -82,7 +88,9 @@ def test_a_run_whose_process_ends_fails_and_can_be_resumed(stage, fake, place, m
         monkeypatch.setattr(storage, "_SWEEP_SECONDS", 0.1)
     *before, last = resumed(fake(**place), seen[0]["response"]["id"])
     assert (before, last["type"], last["sequence_number"]) == (seen, "response.failed", 6)
-    assert "has stopped" in last["response"]["error"]["message"]
+    assert {"kill": "has stopped", "terminate": "shutting down"}[how] in last["response"]["error"][
+        "message"
+    ]
 
 
 def assert_only_stored_requests_fail(server, cause):
@@ -112,7 +120,7 @@ def test_a_full_disk_fails_only_what_needs_it(fake):
     """SQLite gives the same error at its own limit on pages as on a full disk."""
     server = fake()
     server.backend.context, before = 10**6, server.respond().raw
-    engine, stored, limit = server.storage.database._engine, rows(server), [1]
+    engine, stored, limit = server.database._engine, rows(server), [1]
     sa.event.listen(
         engine, "checkout", lambda c, *_: c.execute(f"PRAGMA max_page_count={limit[0]}")
     )
@@ -126,7 +134,7 @@ def test_the_migrations_build_the_tables_that_the_code_uses(server):
     def differences(connection):
         return compare_metadata(MigrationContext.configure(connection), tables.metadata)
 
-    assert server.storage.database._transact(False, differences) == []
+    assert server.database._transact(False, differences) == []
 
 
 def test_replicas_can_start_at_once(place):

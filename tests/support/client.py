@@ -1,9 +1,11 @@
 """A client that passes every answer through the conformance checks."""
 
+import anthropic
 import httpx2
 import openai
 
 from tests.support import conformance, flat, user
+from tests.support import messages as anthropics
 
 
 class Client:
@@ -13,6 +15,14 @@ class Client:
 
     def sdk(self, key="unused"):
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, max_retries=0)
+
+    def anthropic(self, key="unused"):
+        return anthropic.Anthropic(base_url=self.url, api_key=key, max_retries=0)
+
+    def message(self, messages="Hi", **fields):
+        messages = [user(messages)] if isinstance(messages, str) else messages
+        request = {"messages": messages, "max_tokens": 32000, **fields}
+        return anthropics.fold(self.http.post("/v1/messages", json=request))
 
     def chat(self, messages="Hi", **fields):
         messages = [user(messages)] if isinstance(messages, str) else messages

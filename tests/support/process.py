@@ -17,6 +17,8 @@ DEMO_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 DATA_DIR = tempfile.TemporaryDirectory()
 os.environ["DESCANT_DATA_DIR"] = DATA_DIR.name  # no test may touch the user's own store
+for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
+    del os.environ[name]  # or that SDK would take the user's own key and settings
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Runs servers on an event loop in the background, so that tests can be plain functions."""
 
 import asyncio
+import socket
 import tempfile
 import threading
 from contextlib import AsyncExitStack
@@ -10,11 +11,9 @@ from aiohttp import web
 
 from descant.backends.native.engines.embedded.supervisor import Launch, Supervisor
 from descant.server import backends
-from descant.server.answering import Answering
-from descant.server.app import make_app
-from descant.server.hosting import open_host
+from descant.server.process import serving
 from descant.server.settings import Settings
-from descant.server.storage import open_database, open_storage
+from descant.server.storage import open_database
 from tests.support.client import Client
 from tests.support.upstream import FakeUpstream
 
@@ -55,16 +54,13 @@ class Stage:
     def descant(self, engine, **settings):
         """A client of Descant in front of an engine or an upstream, which it holds as `.engine`."""
         option = "upstream" if isinstance(engine, FakeUpstream) else "engine"
-        defaults = {option: self.host(engine.app()), "interpreter": "monty"}
+        defaults = {option: self.host(engine.app()), "interpreter": "monty", "grace": 0}
         defaults["data_dir"] = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         settings = Settings(**defaults | settings)
-        storage = self.enter(
-            open_storage(settings, self.stack.enter_context(open_database(settings)))
-        )
-        backend = self.enter(backends.plan(settings)())
-        tools = self.enter(open_host(settings, backend))
-        answering = Answering(backend, tools, settings.hold_calls)
-        client = Client(self.host(make_app(answering, storage, settings)))
+        listener = self.stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        database = self.stack.enter_context(open_database(settings))
+        answering, _ = self.enter(serving(settings, listener, backends.plan(settings), database))
+        client = Client(f"http://127.0.0.1:{listener.getsockname()[1]}")
         self.stack.callback(client.http.close)
-        client.engine, client.backend, client.storage = engine, backend, storage
+        client.engine, client.backend, client.database = engine, answering.backend, database
         return client

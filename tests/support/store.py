@@ -12,7 +12,7 @@ def sql(server, statement):
         result = connection.execute(sa.text(statement))
         return result.all() if result.returns_rows else None
 
-    return server.storage.database._transact(True, work)
+    return server.database._transact(True, work)
 
 
 def rows(server):

@@ -1,117 +1,91 @@
-"""The routes."""
+"""The application: its routes, and what every request passes on its way to them."""
 
-import asyncio
-import hmac
 import logging
-import time
+from contextlib import nullcontext
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Handler
 
 from descant.api import wire
-from descant.api.chat import ChatEndpoint
-from descant.backends.upstream.backend import UpstreamBackend
-from descant.errors import ApiError, EngineError, RequestError
-from descant.server import passthrough
+from descant.api.messages import encoder as messages
+from descant.errors import ApiError, RequestError
+from descant.server.access import Access
 from descant.server.answering import Answering, reply
 from descant.server.background import Background
 from descant.server.conversations import ConversationRoutes
 from descant.server.responses import ResponseRoutes
-from descant.server.settings import Settings
+from descant.server.routes import StatelessRoutes
 from descant.server.storage import Storage
+from descant.server.visit import Visit, path_of
 
 log = logging.getLogger(__name__)
 
-MAX_BODY = 64 * 2**20
-_HEALTH_SECONDS = 2
 
-
-@web.middleware
-async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Every error has OpenAI's shape."""
-    try:
-        return await handler(request)
-    except ApiError as caught:
-        error = caught
-    except web.HTTPRequestEntityTooLarge:
-        error = RequestError(f"The request body is over {MAX_BODY // 2**20} MiB.", status=413)
-    except web.HTTPClientError as caught:
+def _as_api_error(caught: Exception, request: web.Request) -> ApiError:
+    if isinstance(caught, ApiError):
+        return caught
+    if isinstance(caught, web.HTTPClientError):
         hint = "" if request.path.startswith("/v1/") else " The API is under /v1."
-        message = f"{caught.reason}: {request.method} {request.path}.{hint}"
-        error = RequestError(message, status=caught.status)
-    except Exception:
-        log.exception("A request failed")
-        error = ApiError("Descant failed on this request; its log has the cause.")
-    response = reply(wire.error_body(error), error.status)
+        message = f"{caught.reason}: {request.method} {path_of(request)}.{hint}"
+        return RequestError(message, status=caught.status)
+    log.exception("A request failed")
+    return ApiError("Descant failed on this request; its log has the cause.")
+
+
+def _refusal(error: ApiError, request: web.Request) -> web.Response:
+    anthropic = request.path.startswith("/v1/messages") or "anthropic-version" in request.headers
+    response = reply((messages.error_body if anthropic else wire.error_body)(error), error.status)
     if error.retry_after:
         response.headers["Retry-After"] = error.retry_after
     return response
 
 
-def _guard(api_key: str) -> Middleware:
-    expected = api_key.encode(errors="surrogateescape")
+class _Gate:
+    def __init__(self, access: Access, answering: Answering) -> None:
+        self._access = access
+        self._answering = answering
 
     @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
-        matches = hmac.compare_digest(key.strip().encode(errors="surrogateescape"), expected)
-        if not (matches and scheme.lower() == "bearer") and request.path.rstrip("/") != "/health":
-            message = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY`."
-            raise RequestError(message, code="invalid_api_key", status=401)
-        return await handler(request)
-
-    return guard
-
-
-class _Routes:
-    def __init__(self, answering: Answering) -> None:
-        self._answering = answering
-        self._backend = answering.backend
-        self._model = {
-            "id": self._backend.model,
-            "object": "model",
-            "created": int(time.time()),
-            "owned_by": "descant",
-        }
-
-    def routes(self) -> list[web.RouteDef]:
-        own = [web.post("/v1/chat/completions", self._chat), web.get("/health", self._health)]
-        if isinstance(self._backend, UpstreamBackend):
-            return own + passthrough.routes(self._backend)
-        return [
-            *own,
-            web.get("/v1/models", self._models),
-            web.get("/v1/models/{name:.+}", self._one),
-        ]
-
-    async def _chat(self, request: web.Request) -> web.StreamResponse:
-        endpoint = ChatEndpoint(await request.read(), self._backend.model)
-        return await self._answering.answer(request, endpoint)
-
-    async def _models(self, _: web.Request) -> web.Response:
-        return reply({"object": "list", "data": [self._model]})
-
-    async def _one(self, _: web.Request) -> web.Response:
-        return reply(self._model)
-
-    async def _health(self, _: web.Request) -> web.Response:
+    async def enter(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        visit, resource = Visit.of(request), request.match_info.route.resource
+        route = resource.canonical.rstrip("/") if resource else "unknown"
         try:
-            if await asyncio.wait_for(self._backend.healthy(), _HEALTH_SECONDS):
-                return reply({"status": "ok"})
-        except TimeoutError:
-            pass
-        raise EngineError("The engine is not ready.", code="engine_unreachable", status=503)
+            try:
+                response = await self._admit(request, handler, route)
+            except Exception as caught:
+                visit.error = _as_api_error(caught, request)
+                response = _refusal(visit.error, request)
+            visit.status = response.status
+            return response
+        finally:
+            self._answering.metrics.requests.labels(route, visit.status).inc()
+            visit.write(request)
+
+    async def _admit(
+        self, request: web.Request, handler: Handler, route: str
+    ) -> web.StreamResponse:
+        if self._access.is_preflight(request):
+            return web.Response(status=204)
+        if route != "/health":
+            self._access.check(request)
+        with nullcontext() if route in ("/health", "/metrics") else self._answering.limits.place():
+            return await handler(request)
+
+    async def leave(self, request: web.Request, response: web.StreamResponse) -> None:
+        ids = dict.fromkeys(["x-request-id", "request-id"], Visit.of(request).id)
+        response.headers.update(ids | self._access.cors_headers(request))
 
 
-def make_app(answering: Answering, storage: Storage, settings: Settings) -> web.Application:
-    middlewares = [_errors, _guard(settings.api_key)] if settings.api_key else [_errors]
-    app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY)
-    background = Background(answering, storage)
-    app.on_cleanup.append(lambda _: background.stop())
+def make_app(answering: Answering, storage: Storage, access: Access) -> web.Application:
+    gate, background = _Gate(access, answering), Background(answering, storage)
+    app = web.Application(middlewares=[gate.enter])
+    app.on_response_prepare.append(gate.leave)
+    app.on_shutdown.append(lambda _: answering.drain())
+    app.on_shutdown.append(lambda _: background.stop())
     for route in (
-        *_Routes(answering).routes(),
+        *StatelessRoutes(answering).routes(),
         *ResponseRoutes(answering, storage, background).routes(),
-        *ConversationRoutes(storage).routes(),
+        *ConversationRoutes(answering, storage).routes(),
     ):
         app.add_routes([route, web.route(route.method, f"{route.path}/", route.handler)])
     return app

@@ -16,17 +16,19 @@ from descant import sse
 from descant.accumulator import Answer
 from descant.api.responses import ResponsesEndpoint
 from descant.api.responses.encoder import last_event
-from descant.errors import ApiError
+from descant.errors import ApiError, shutting_down
 from descant.server import stream
 from descant.server.answering import Answering
 from descant.server.storage import Storage
+from descant.server.visit import Visit
 from descant.store import responses
-from descant.store.responses import Turn
+from descant.store.responses import Stored, Turn
 
 log = logging.getLogger(__name__)
 
 _BATCH_SECONDS = 0.1
 _HEARTBEAT_SECONDS = 0.5  # which is also how soon a run hears that it was cancelled
+_LAST_WRITE_SECONDS = 2.0
 
 
 class _Job:
@@ -38,15 +40,16 @@ class _Job:
         self._encoder = endpoint.encoder()
         self._unsaved: list[bytes] = []
 
-    async def run(self, answering: Answering) -> None:
+    async def run(self, answering: Answering, visit: Visit) -> None:
         endpoint = self._endpoint
         try:
-            async with answering.prepared(endpoint.conversation, self._encoder) as run:
+            async with answering.prepared(visit, endpoint, self._encoder) as run:
                 await self._database.write(responses.create, self._state(run.answer), self._turn)
                 self.started.set_result(None)
                 execution = asyncio.create_task(run.execute())
                 try:
-                    await self._record(run.answer)
+                    with answering.limits.place(admitted=True):
+                        await self._record(run.answer)
                 finally:
                     execution.cancel()
                     await asyncio.wait([execution])
@@ -55,11 +58,6 @@ class _Job:
                 log.exception("A background response failed")
             else:
                 self.started.set_exception(error)
-        except asyncio.CancelledError:
-            if self.started.done() and not self.started.cancelled():
-                with suppress(ApiError):
-                    await self._database.write(responses.fail, endpoint.response.id)
-            raise
 
     def _state(self, answer: Answer) -> dict[str, object]:
         return self._endpoint.response.whole(answer)
@@ -86,15 +84,17 @@ class _Job:
 
 class Background:
     def __init__(self, answering: Answering, storage: Storage) -> None:
-        self.tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
         self._answering = answering
+        self._stopped = False
         self._storage = storage
 
-    async def start(self, endpoint: ResponsesEndpoint, turn: Turn) -> None:
+    async def start(self, visit: Visit, endpoint: ResponsesEndpoint, turn: Turn) -> None:
         """Raises for whatever can be refused. When it returns, the response is in the store."""
+        await self._answering.admit(endpoint)
         job = _Job(self._storage, endpoint, turn)
-        self.tasks.add(task := asyncio.create_task(job.run(self._answering)))
-        task.add_done_callback(self.tasks.discard)
+        self._tasks.add(task := asyncio.create_task(job.run(self._answering, visit)))
+        task.add_done_callback(self._tasks.discard)
         try:
             await job.started
         except asyncio.CancelledError:  # the client left before it could learn the id
@@ -102,21 +102,31 @@ class Background:
             raise
 
     async def stop(self) -> None:
-        for task in self.tasks:
+        """Once their runs have been aborted. Streams of other replicas' runs end in an error."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_LAST_WRITE_SECONDS)
+        self._stopped = True
+        for task in self._tasks:
             task.cancel()
-        await asyncio.gather(*self.tasks, return_exceptions=True)
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _log_after(self, response_id: str, after: int) -> tuple[list[bytes], Stored | None]:
+        stopped = self._stopped
+        frames, stored = await self._storage.database.read(responses.log_after, response_id, after)
+        if stopped and not stored:
+            raise shutting_down()
+        return frames, stored
 
     async def follow(
         self, request: web.Request, response_id: str, after: int
     ) -> web.StreamResponse:
         reply = web.StreamResponse(headers=stream.HEADERS)
-        with suppress(ConnectionError):  # the client left, and this task is being cancelled
+        with suppress(ConnectionError), self._answering.metrics.open_streams.track_inprogress():
             await reply.prepare(request)
             spoke, stored = time.monotonic(), None
             while stored is None:
                 try:
-                    work = self._storage.database.read(responses.log_after, response_id, after)
-                    frames, stored = await work
+                    frames, stored = await self._log_after(response_id, after)
                 except ApiError as error:
                     await reply.write(last_event(error, after + 1))
                     break

@@ -1,6 +1,7 @@
 """The routes under `/v1/conversations`."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 from aiohttp import web
@@ -9,7 +10,7 @@ from descant.api import wire
 from descant.api.responses.history import History
 from descant.api.responses.listing import Page, complete, listed
 from descant.jsontext import Object
-from descant.server.answering import reply
+from descant.server.answering import Answering, reply
 from descant.server.storage import Storage
 from descant.store import conversations
 from descant.store.chains import Link
@@ -29,7 +30,8 @@ class _Creation(msgspec.Struct):
 
 
 class ConversationRoutes:
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, answering: Answering, storage: Storage) -> None:
+        self._read = answering.read
         self._storage = storage
         self._database = storage.database
 
@@ -58,7 +60,7 @@ class ConversationRoutes:
         return [view.item(complete(*link)) for link in links]
 
     async def _create(self, request: web.Request) -> web.Response:
-        body = wire.decode((await request.read()).strip() or b"{}", _Creation)
+        body = await self._read(request, lambda body: wire.decode(body.strip() or b"{}", _Creation))
         items = await self._checked(body.items or ())
         return reply(await self._database.write(conversations.create, body.metadata or {}, items))
 
@@ -66,7 +68,7 @@ class ConversationRoutes:
         return reply(await self._database.read(conversations.get, request.match_info["id"]))
 
     async def _update(self, request: web.Request) -> web.Response:
-        metadata = wire.decode(await request.read(), _Update).metadata or {}
+        metadata = (await self._read(request, partial(wire.decode, kind=_Update))).metadata or {}
         work = self._database.write(conversations.update, request.match_info["id"], metadata)
         return reply(await work)
 
@@ -75,7 +77,8 @@ class ConversationRoutes:
         return reply({"id": name, "object": "conversation.deleted", "deleted": True})
 
     async def _add(self, request: web.Request) -> web.Response:
-        items = await self._checked(wire.decode(await request.read(), _Addition).items)
+        body = await self._read(request, partial(wire.decode, kind=_Addition))
+        items = await self._checked(body.items)
         links = await self._database.write(conversations.append, request.match_info["id"], items)
         return reply(listed(self._shown(request, links)))
 

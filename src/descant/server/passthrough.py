@@ -8,13 +8,16 @@ from aiohttp import web
 from descant.backends.upstream import faults
 from descant.backends.upstream.backend import UpstreamBackend
 from descant.errors import ApiError, RequestError
+from descant.server.limits import Limits
 
 
-async def _relay(upstream: UpstreamBackend, request: web.Request) -> web.StreamResponse:
+async def _relay(
+    upstream: UpstreamBackend, limits: Limits, request: web.Request
+) -> web.StreamResponse:
     if ".." in request.path:  # which would reach any route, with the upstream's key
         raise RequestError("No model has such a name.", status=404)
     path = request.rel_url.raw_path.removeprefix("/v1").rstrip("/")
-    body = await request.read() if request.method == "POST" else None
+    body = await limits.read(request) if request.method == "POST" else None
     response = web.StreamResponse()
     try:
         async with upstream.open(request.method, path, body) as reply:
@@ -32,9 +35,10 @@ async def _relay(upstream: UpstreamBackend, request: web.Request) -> web.StreamR
     return response
 
 
-def routes(upstream: UpstreamBackend) -> list[web.RouteDef]:
-    relay = partial(_relay, upstream)
+def routes(upstream: UpstreamBackend, limits: Limits) -> list[web.RouteDef]:
+    relay = partial(_relay, upstream, limits)
     return [
         web.get("/v1/models{name:(/.*)?}", relay, allow_head=False),
-        web.post("/v1/{route:embeddings|completions}", relay),
+        web.post("/v1/embeddings", relay),
+        web.post("/v1/completions", relay),
     ]

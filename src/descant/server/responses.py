@@ -14,6 +14,7 @@ from descant.errors import RequestError, bad_field, not_found
 from descant.server.answering import Answering, reply
 from descant.server.background import Background
 from descant.server.storage import Storage
+from descant.server.visit import Visit
 from descant.store import conversations, responses
 from descant.store.responses import Stored, Turn
 
@@ -41,8 +42,10 @@ class ResponseRoutes:
         ]
 
     async def _endpoint(self, request: web.Request) -> ResponsesEndpoint:
-        model = self._answering.backend.model
-        endpoint = ResponsesEndpoint(await request.read(), model, self._storage.seal)
+        read = partial(
+            ResponsesEndpoint, model=self._answering.backend.model, seal=self._storage.seal
+        )
+        endpoint = await self._answering.read(request, read)
         previous, conversation = (
             endpoint.request.previous_response_id,
             endpoint.request.conversation_id,
@@ -72,7 +75,7 @@ class ResponseRoutes:
             return await self._answering.answer(
                 request, endpoint, partial(self._keep, endpoint, turn)
             )
-        await self._background.start(endpoint, turn)
+        await self._background.start(Visit.of(request), endpoint, turn)
         if endpoint.stream:
             return await self._background.follow(request, endpoint.response.id, -1)
         return reply(endpoint.body(Answer()))
@@ -82,7 +85,7 @@ class ResponseRoutes:
             await self._database.write(responses.create, endpoint.response.whole(answer), turn)
 
     async def _count(self, request: web.Request) -> web.Response:
-        count = await self._answering.count_tokens((await self._endpoint(request)).conversation)
+        count = await self._answering.count_tokens(await self._endpoint(request))
         return reply({"object": "response.input_tokens", "input_tokens": count})
 
     def _show(self, request: web.Request, stored: Stored) -> web.Response:

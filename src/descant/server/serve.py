@@ -1,120 +1,67 @@
-"""`descant serve`, from its settings to its shutdown."""
+"""`descant serve`: what is checked and claimed before anything is served."""
 
-import asyncio
-import json
+import logging
 import os
 import signal
 import socket
 import sys
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
-from aiohttp import web
-
-from descant import families
-from descant.backends.native.backend import NativeBackend
-from descant.backends.upstream import locate
-from descant.backends.upstream.backend import UpstreamBackend
-from descant.errors import ApiError, StartupError
-from descant.server import backends
-from descant.server.answering import Answering
-from descant.server.app import make_app
-from descant.server.hosting import open_host
+from descant.errors import StartupError
+from descant.server import backends, process, workers
+from descant.server.access import Access, on_loopback
+from descant.server.logs import start_logging
 from descant.server.settings import Settings
-from descant.server.storage import open_database, open_storage
-from descant.store.database import Database
+from descant.server.storage import open_database
 from descant.tools.mcp_allowed import AllowedServers
-from descant.tools.toolbox import Host
 
-_SHUTDOWN_SECONDS = 2.0
-_EXAMPLE = {
-    "stream": True,
-    "messages": [{"role": "user", "content": "What is the weather in Paris?"}],
-}
-_EXAMPLE_TOOL = {
-    "type": "function",
-    "function": {
-        "name": "get_weather",
-        "description": "Get the current weather in a city",
-        "parameters": {
-            "type": "object",
-            "properties": {"city": {"type": "string"}},
-            "required": ["city"],
-        },
-    },
-}
+log = logging.getLogger(__name__)
 
 
 def _listen(settings: Settings) -> socket.socket:
     host, port = settings.host, settings.port
     try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=process.BACKLOG)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
         raise StartupError(f"cannot listen on {host} port {port}: {reason.lower()}") from None
 
 
-def _banner(
-    settings: Settings, port: int, backend: NativeBackend | UpstreamBackend, tools: Host, store: str
-) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-    url = f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"
-    facts, example = {"URL": url}, _EXAMPLE | {"tools": [_EXAMPLE_TOOL]}
-    if isinstance(backend, UpstreamBackend):
-        facts["Upstream"], example = locate.shown(backend.url), {"model": "MODEL", **example}
-    else:
-        facts["Model"] = f"{backend.model} ({backend.context} tokens of context)"
-        facts["Family"] = backend.family.name
-        if backend.family.name not in families.FAMILIES:
-            facts["Family"], example = "none (chat only; see --family)", _EXAMPLE
-    facts["Python"] = tools.containers.runtime.summary if tools.containers else "off"
-    facts["Store"] = store
-    key = ' -H "Authorization: Bearer $DESCANT_API_KEY"' if settings.api_key else ""
-    curl = f"curl -sN {url}/chat/completions -H 'Content-Type: application/json'{key}"
-    lines = [f"  {name + ':':<10}{fact}" for name, fact in facts.items()]
-    return "\n".join(["Descant is ready.", *lines, "", f"{curl} -d '{json.dumps(example)}'", ""])
-
-
-async def _serve(settings: Settings, open_backend: backends.Opener, database: Database) -> None:
-    task = asyncio.current_task()
-    assert task
+def _allow_many_files(settings: Settings) -> None:
+    """Each stream takes two sockets, and the usual limit is 1,024 files."""
     if sys.platform != "win32":
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    async with (
-        open_storage(settings, database) as storage,
-        open_backend() as backend,
-        open_host(settings, backend) as tools,
-    ):
-        app = make_app(Answering(backend, tools, settings.hold_calls), storage, settings)
-        runner = web.AppRunner(
-            app, access_log=None, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_SECONDS
-        )
-        await runner.setup()
-        try:
-            listener = _listen(settings)
-            await web.SockSite(runner, listener).start()
-            print(
-                _banner(settings, listener.getsockname()[1], backend, tools, database.name),
-                flush=True,
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = max(soft, 4 * settings.max_requests)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard)
             )
-            await asyncio.Event().wait()
-        finally:
-            await runner.cleanup()
 
 
 def serve(settings: Settings) -> None:
     """Runs until Ctrl-C or SIGTERM, which raise KeyboardInterrupt while a model is fetched."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    _listen(settings).close()  # so that a port in use is told before a long download
-    AllowedServers(settings.allow_mcp, settings.mcp_config)  # and a bad list of servers too
-    if sys.platform == "win32":
-        run = asyncio.run
-    else:
-        from uvloop import run
-    try:
-        with open_database(settings) as database, suppress(asyncio.CancelledError):
-            run(_serve(settings, backends.plan(settings), database))
-    except ApiError as error:
-        raise StartupError(error.message) from None
+    start_logging(settings)
+    _allow_many_files(settings)
+    with _listen(settings) as trial:  # these faults are told before a long download
+        Access(settings, loopback=on_loopback(trial))
+        if not (settings.api_key or on_loopback(trial)):
+            log.warning("Anyone who can reach %s can use this server: set --api-key", settings.host)
+    AllowedServers(settings.allow_mcp, settings.mcp_config)
+    if settings.workers > 1 and not (settings.engine or settings.upstream):
+        log.warning("--workers is ignored: one process keeps up with the embedded engine")
+        settings = replace(settings, workers=1)
+    ready = partial(print, flush=True)
+    with open_database(settings) as database:
+        open_backend = backends.plan(settings)
+        if settings.workers == 1:
+            process.run(settings, _listen(settings), open_backend, database, ready)
+        else:
+            folder = None if settings.database else Path(database.name).parent
+            workers.run(replace(settings, data_dir=folder), _listen(settings), ready)

@@ -155,12 +155,6 @@ def cancel(connection: sa.Connection, response_id: str, since: float) -> Stored:
     return get(connection, response_id, 0)
 
 
-def fail(connection: sa.Connection, response_id: str) -> None:
-    """For a run whose server stops. One that has already ended stays as it is."""
-    if (row := _row(connection, response_id, 0, lock=True)).heartbeat is not None:
-        _stop(connection, row, status="failed", error=_STOPPED)
-
-
 def _delete(connection: sa.Connection, row: Any) -> None:
     connection.execute(responses.delete().where(responses.c.id == row.id))
     chains.prune(connection, row.tip)
