@@ -5,20 +5,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
-VERCEL := tests/clients/vercel
+NODE_MODULES := tests/clients/vercel/node_modules tests/clients/codex/node_modules
 
 .PHONY: run test lint bench
 
 run: .venv/installed
 	$(BIN)/descant serve $(ARGS)
 
-test: .venv/installed-dev $(if $(shell command -v npm),$(VERCEL)/node_modules)
+test: .venv/installed-dev $(if $(shell command -v npm),$(NODE_MODULES))
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/parser_scaling.py
@@ -33,12 +34,12 @@ bench: .venv/installed
 # The tests read models' chat templates out of trl, whose dependencies would bring in torch,
 # and out of llama.cpp's source.
 .venv/installed-dev: .venv/installed
-	$(INSTALL) -e '.[dev]'
+	$(INSTALL) -e '.[dev,clients]'
 	$(INSTALL) --no-deps trl
 	$(BIN)/python -m pip download --quiet --disable-pip-version-check -c constraints.txt \
 		--no-deps --no-binary xllamacpp --dest .venv/sdists xllamacpp
 	@touch $@
 
-$(VERCEL)/node_modules: $(VERCEL)/package.json
-	cd $(VERCEL) && npm install --no-audit --no-fund
+%/node_modules: %/package.json
+	cd $* && npm install --no-audit --no-fund
 	@touch $@

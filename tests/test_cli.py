@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
+from descant.families import FAMILIES
 from tests.support import WEATHER, conformance, hermes_call, missing, named, real_template, tool
 from tests.support.engines import FakeEngine
 from tests.support.process import DESCANT, descendants, eventually, living, serving
@@ -49,10 +50,16 @@ def test_a_start_that_fails_says_why_in_one_line(tmp_path, tiny_model, closed_po
     assert "address already in use" in refusal(
         "--engine", engine, "--port", engine.rpartition(":")[2]
     )
-    assert "not one of gemma4" in refusal("--engine", engine, "--family", "gpt")
+    assert "not one of deepseek-v3" in refusal("--engine", engine, "--family", "gpt")
     assert "either MODEL or --engine" in refusal(text, "--engine", engine)
     assert "broken.jinja, line 2" in refusal("--engine", engine, "--chat-template", broken)
     assert "cannot read the chat template" in refusal("--engine", engine, "--chat-template", empty)
+
+
+def test_the_families_are_listed():
+    lines = subprocess.check_output([*DESCANT, "families"], text=True).splitlines()
+    assert [line.split()[0] for line in lines] == sorted(FAMILIES)
+    assert any(re.fullmatch(r"harmony +gpt-oss.*", line) for line in lines)
 
 
 def test_the_banners_request_works_as_pasted(stage):

@@ -82,6 +82,14 @@ def test_a_reference_stands_for_its_item(server):
     assert server.engine.prompt_of(-2) == server.engine.prompt
 
 
+def test_reasoning_that_comes_back_as_its_id_alone_is_found(server):
+    server.engine.script = "<think>A thought</think>" + hermes_call("get_weather", "{}")
+    thought, call = server.respond(tools=[flat(WEATHER)]).raw["output"]
+    for name, seen in [(thought["id"], 1), ("rs_absent", 0)]:
+        assert not server.respond([user("Hi"), {"type": "reasoning", "id": name}, call]).error
+        assert server.engine.prompt.count("A thought") == seen
+
+
 def test_input_items_come_in_pages(server):
     call = {"type": "function_call", "call_id": "k", "name": "f", "arguments": {}}
     result = {"type": "function_call_output", "call_id": "k", "output": "x"}

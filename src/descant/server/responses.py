@@ -62,7 +62,8 @@ class ResponseRoutes:
                 error.status, error.code = 400, "previous_response_not_found"
             raise
         endpoint.earlier = [link.item for link in links]
-        endpoint.items = await self._storage.resolved(endpoint.items, "input")
+        stores = endpoint.request.store is not False
+        endpoint.items = await self._storage.resolved(endpoint.items, "input", stores=stores)
         return endpoint
 
     async def _create(self, request: web.Request) -> web.StreamResponse:

@@ -27,6 +27,11 @@ _SWEEP_SECONDS = 5.0
 _DAY = 86_400
 
 
+def _is_hollow(item: Object) -> bool:
+    said = any(item.get(field) for field in ("content", "summary", "encrypted_content"))
+    return item.get("type") == "reasoning" and isinstance(item.get("id"), str) and not said
+
+
 class Storage:
     def __init__(self, database: Database, retention_days: float) -> None:
         self.database = database
@@ -42,19 +47,26 @@ class Storage:
         asked = (*request.query.getall("include", ()), *request.query.getall("include[]", ()))
         return View({*include, *asked}, self.seal)
 
-    async def resolved(self, items: Sequence[Object], param: str) -> list[Object]:
-        """The items, with each reference replaced by what it names."""
+    async def resolved(
+        self, items: Sequence[Object], param: str, *, stores: bool = True
+    ) -> list[Object]:
+        """The items, with each reference replaced by what it names.
+
+        Some clients send reasoning back as little more than its id, which is looked up too if the
+        request `stores`, and so needs the database anyway.
+        """
         references = {
             index: convert(item.get("id"), str, f"{param}[{index}].id")
             for index, item in enumerate(items)
-            if type_of(item) == "item_reference"
+            if type_of(item) == "item_reference" or (stores and _is_hollow(item))
         }
         resolved = list(items)
         found = await self.database.read(chains.find, references.values()) if references else {}
         for index, item_id in references.items():
-            if item_id not in found:
+            if item_id in found:
+                resolved[index] = found[item_id]
+            elif not _is_hollow(items[index]):
                 raise not_found("item", item_id, f"{param}[{index}]")
-            resolved[index] = found[item_id]
         return resolved
 
     async def tidy(self) -> None:
