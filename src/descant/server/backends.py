@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 
@@ -15,7 +15,7 @@ from descant.backends.native.engines import Engine
 from descant.backends.native.engines.detect import detect
 from descant.backends.native.engines.embedded import header, models
 from descant.backends.native.engines.embedded.supervisor import Launch, Supervisor, default_threads
-from descant.backends.native.engines.link import Address, open_link
+from descant.backends.native.engines.link import Address, Link, open_link
 from descant.backends.native.engines.llamacpp import LlamaCpp
 from descant.backends.upstream import locate
 from descant.backends.upstream.backend import UpstreamBackend
@@ -61,6 +61,12 @@ def _key(given: str | None, url: str, server: str) -> str | None:
     return key
 
 
+def _link(
+    find: Callable[[], Awaitable[Address]], settings: Settings
+) -> AbstractAsyncContextManager[Link]:
+    return open_link(find, settings.engine_timeout, settings.max_line * 2**20)
+
+
 async def _connect(engine: Engine, settings: Settings) -> NativeBackend:
     family = families.named(settings.family or "")
     return await NativeBackend.connect(
@@ -72,7 +78,7 @@ async def _connect(engine: Engine, settings: Settings) -> NativeBackend:
 async def _embedded(settings: Settings, launch: Launch) -> AsyncIterator[NativeBackend]:
     supervisor = Supervisor(launch)
     log.info("Loading %s", launch.name)
-    async with open_link(supervisor.locate, settings.engine_timeout) as link, supervisor.running():
+    async with _link(supervisor.locate, settings) as link, supervisor.running():
         yield await _connect(LlamaCpp(link), settings)
 
 
@@ -81,7 +87,7 @@ async def _remote(settings: Settings, address: Address) -> AsyncIterator[NativeB
     async def fixed() -> Address:
         return address
 
-    async with open_link(fixed, settings.engine_timeout) as link:
+    async with _link(fixed, settings) as link:
         backend, waited = None, False
         while backend is None:
             try:
@@ -108,7 +114,8 @@ async def _upstream(settings: Settings, url: str) -> AsyncIterator[UpstreamBacke
         timeout=aiohttp.ClientTimeout(sock_connect=min(seconds, 10), sock_read=seconds),
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:
-        backend = UpstreamBackend(session, await locate.base_url(session, url, key), key)
+        url = await locate.base_url(session, url, key)
+        backend = UpstreamBackend(session, url, key, settings.max_line * 2**20)
         try:
             yield backend
         finally:

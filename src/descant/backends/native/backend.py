@@ -8,7 +8,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
-from descant import families
+from descant import budget, families
 from descant.backends.native import markers
 from descant.backends.native.decoder import Decoder
 from descant.backends.native.engines import Engine, Job, ModelInfo
@@ -120,7 +120,7 @@ class NativeBackend:
         return pieces, prompt_end, demand.grammar.text(root)
 
     async def prepare(self, conversation: Conversation) -> Generation:
-        pieces, prompt_end, grammar = await asyncio.to_thread(self._write, conversation)
+        pieces, prompt_end, grammar = await budget.in_thread(self._write, conversation)
         prompt = await self._engine.tokenize(pieces)
         room = self.context - len(prompt)
         sampling = conversation.sampling

@@ -13,7 +13,7 @@ class _StopStrings:
     """Ends the answer before the first stop string. Reasoning and calls may hold them freely."""
 
     def __init__(self, stops: Sequence[str]) -> None:
-        self.hit = False
+        self.hit: str | None = None
         self._stops = stops
         self._held: list[Delta] = []
         self._in_answer = False
@@ -21,7 +21,7 @@ class _StopStrings:
     def filter(self, events: Iterable[ItemEvent]) -> list[ItemEvent]:
         passed: list[ItemEvent] = []
         for event in events:
-            if self.hit:
+            if self.hit is not None:
                 break
             if isinstance(event, Delta) and self._in_answer:
                 self._held.append(event)
@@ -35,10 +35,10 @@ class _StopStrings:
     def _settle(self) -> list[ItemEvent]:
         text = "".join(delta.text for delta in self._held)
         # The stop that is whole first wins, as it would if the text came a character at a time.
-        found = [(at + len(s), at) for s in self._stops if (at := text.find(s)) >= 0]
+        found = [(at + len(s), at, s) for s in self._stops if (at := text.find(s)) >= 0]
         if found:
-            self.hit = True
-            return [*self._take(min(found)[1]), End()]
+            _, at, self.hit = min(found)
+            return [*self._take(at), End()]
         starts = range(max(len(text) - max(map(len, self._stops)), 0), len(text))
         begun = (at for at in starts if any(stop.startswith(text[at:]) for stop in self._stops))
         return self._take(next(begun, len(text)))
@@ -86,13 +86,13 @@ class Decoder:
                 parsed += self._parser.finish(reason)
             if self._stops:
                 parsed = self._stops.filter(parsed)
-                reason = "stop" if self._stops.hit else reason
+                reason = reason if self._stops.hit is None else "stop"
             self._attribute(parsed)
             events += parsed
             if reason:
                 self.finished = True
                 usage = Usage(self._prompt_tokens, piece.cached, piece.generated, self._reasoning)
-                return [*events, Finish(reason, usage)]
+                return [*events, Finish(reason, usage, self._stops.hit if self._stops else None)]
         return events
 
     def _attribute(self, events: Iterable[ItemEvent]) -> None:

@@ -7,7 +7,6 @@ import huggingface_hub
 import pytest
 from aiohttp import web
 
-from descant.backends.native.engines import link
 from descant.backends.native.engines.dialect import for_xgrammar
 from descant.backends.native.engines.link import Address
 from descant.errors import StartupError
@@ -230,9 +229,8 @@ async def endless_body():
 
 
 @pytest.mark.parametrize("data", [b"x" * 2**16, b"data: x\n" * 2**13], ids=["line", "event"])
-def test_an_endless_event_is_cut_off(start, monkeypatch, data):
-    client = start()
-    monkeypatch.setattr(link, "MAX_REPLY", 2**20)
+def test_an_endless_event_is_cut_off(start, data):
+    client = start(max_line=1)
     client.engine.sequel = endless(data)
     assert "over 1 MiB in one piece" in client.chat().error["message"]
     assert client.chat().content == "Hello."

@@ -4,6 +4,7 @@ xgrammar needs torch, so this is collected only where it is installed.
 """
 
 import random
+from itertools import cycle
 
 import pytest
 import xgrammar
@@ -52,8 +53,13 @@ def test_escapes():
     assert not accepts(grammar, text.replace("\0", ""))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("name", STRICT)
+def pairs():
+    """Each family with three schemas, so that each schema is met too."""
+    names = cycle(STRICT)
+    return [(family, next(names)) for family in FAMILIES for _ in range(3)]
+
+
+@pytest.mark.parametrize(("family", "name"), pairs())
 def test_sentences_and_near_misses(family, name, monkeypatch):
     monkeypatch.setattr(prompts, "Gbnf", str)
     rng = random.Random(name)

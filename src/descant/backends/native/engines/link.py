@@ -11,12 +11,10 @@ import msgspec
 
 from descant import sse
 from descant.backends.native.engines import Piece, failures
-from descant.errors import ApiError, EngineError
+from descant.errors import ApiError, EngineError, oversized
 
 T = TypeVar("T")
 
-MAX_REPLY = 64 * 2**20
-"""Bytes in a reply, or in one event of a stream, which may repeat the whole prompt."""
 _MAX_ERROR = 2**20
 _HEALTH_SECONDS = 5.0
 
@@ -37,11 +35,16 @@ class Link:
         session: aiohttp.ClientSession,
         locate: Callable[[], Awaitable[Address]],
         seconds: float,
+        limit: int,
     ) -> None:
-        """`locate` is asked for each request: an embedded engine moves when it restarts."""
+        """`locate` is asked for each request: an embedded engine moves when it restarts.
+
+        `seconds` is the longest silence, and `limit` the most bytes in a reply or in an event.
+        """
         self._session = session
         self._locate = locate
         self._seconds = seconds
+        self._limit = limit
 
     @asynccontextmanager
     async def _open(
@@ -85,9 +88,9 @@ class Link:
 
     async def call(self, path: str, shape: type[T], body: Mapping[str, Any] | None = None) -> T:
         async with self._open(path, body, self._seconds) as reply:
-            data = await _read(reply, MAX_REPLY)
-            if len(data) > MAX_REPLY:
-                raise _too_long(path)
+            data = await _read(reply, self._limit)
+            if len(data) > self._limit:
+                raise oversized(self._limit)
             return msgspec.json.decode(data, type=shape)
 
     async def answers(self, path: str) -> bool:
@@ -101,16 +104,12 @@ class Link:
         self, path: str, body: Mapping[str, Any], read: Callable[[bytes, list[Piece]], None]
     ) -> AsyncGenerator[list[Piece], None]:
         """`read` is given the data of each event, and a list to add its pieces to."""
-        splitter, unsplit = sse.Splitter(), 0
+        splitter = sse.Splitter(self._limit)
         async with self._open(path, body, self._seconds) as reply:
             while data := await reply.content.readany():
-                events = splitter.feed(data)
-                unsplit = 0 if events else unsplit + len(data)
-                if unsplit > MAX_REPLY:
-                    raise _too_long(path)
                 pieces: list[Piece] = []
                 try:
-                    for name, event in events:
+                    for name, event in splitter.feed(data):
                         if name == b"error":
                             raise failures.translate(failures.parse(event))
                         read(event, pieces)
@@ -120,13 +119,13 @@ class Link:
 
 @asynccontextmanager
 async def open_link(
-    locate: Callable[[], Awaitable[Address]], seconds: float
+    locate: Callable[[], Awaitable[Address]], seconds: float, limit: int = sse.MAX_LINE
 ) -> AsyncIterator[Link]:
     """No connection is used twice: llama.cpp drops some, and a restart leaves all of them dead."""
     connector = aiohttp.TCPConnector(limit=0, force_close=True)
     jar = aiohttp.DummyCookieJar()
     async with aiohttp.ClientSession(connector=connector, cookie_jar=jar) as session:
-        yield Link(session, locate, seconds)
+        yield Link(session, locate, seconds, limit)
 
 
 async def _read(reply: aiohttp.ClientResponse, limit: int) -> bytes:
@@ -148,7 +147,3 @@ async def _refusal(reply: aiohttp.ClientResponse, path: str) -> ApiError:
 def _lost(problem: str, error: aiohttp.ClientError) -> ApiError:
     cause = getattr(error, "strerror", None) or type(error).__name__
     return EngineError(f"The engine {problem} ({cause}).", code="engine_unreachable")
-
-
-def _too_long(path: str) -> ApiError:
-    return failures.failed(f"sent over {MAX_REPLY // 2**20} MiB in one piece, on {path}.")
