@@ -1,0 +1,141 @@
+"""Coverage-guided fuzzing: python -m tests.stress.fuzz TARGET [libFuzzer's options]
+
+It needs `pip install atheris`. No input may raise, and none may depend on how it is split.
+"""
+
+import json
+import logging
+import sys
+from itertools import pairwise
+
+import atheris
+
+with atheris.instrument_imports(include=["descant"]):
+    import descant
+    from descant import sse
+    from descant.accumulator import Accumulator, Round
+    from descant.api.chat import ChatEndpoint
+    from descant.backends.upstream.repair import Repair
+    from descant.checks import Checks
+    from descant.errors import ApiError
+    from descant.families import FAMILIES
+
+from tests.support import conformance, generate, tool, user
+from tests.support.upstream import finish, fragment, wire
+
+TOOLS = [tool("f", a="integer", s="string", o="object", u={"type": ["string", "number", "null"]})]
+TOOLS += [tool("g"), tool("f_long")]
+REQUEST = json.dumps({"messages": [user("Hi")], "tools": TOOLS}).encode()
+JSON = [*'{}[]":, \\\n-.e01a', '{"a":', '"s"', "null", "\\ud83d", "\\u00", "é", "\ud83d", "\ude00"]
+LEAKS = ["<tool_call>", "</tool_call>", '{"name":"f","arguments":', "<think>", "</think>", "```"]
+FIELDS = ["choices", "delta", "message", "tool_calls", "function", "content", "usage", "logprobs"]
+FIELDS += ["index", "id", "name", "arguments", "finish_reason", "error", "code", "token", "text"]
+FIELDS += ["prompt_tokens", "completion_tokens", "stop_reason", "function_call", "reasoning"]
+
+
+def split(source, whole):
+    count = source.ConsumeIntInRange(0, 8)
+    if count == 8:
+        return [whole[at : at + 1] for at in range(len(whole))]
+    cuts = sorted(source.ConsumeIntInRange(0, len(whole)) for _ in range(count))
+    return [whole[start:end] for start, end in pairwise([0, *cuts, len(whole)])]
+
+
+def text(source, pieces, most):
+    return "".join(
+        source.PickValueInList(pieces)
+        if source.ConsumeIntInRange(0, 7)
+        else source.ConsumeUnicodeNoSurrogates(2)
+        for _ in range(source.ConsumeIntInRange(0, most))
+    )
+
+
+def splitter(data):
+    def events(reads):
+        splitter = sse.Splitter()
+        return [event for read in reads for event in splitter.feed(read)] + splitter.finish()
+
+    assert events(split(atheris.FuzzedDataProvider(data), data)) == events([data])
+
+
+def anything(source, depth=0):
+    kind, size = source.ConsumeIntInRange(0, 3 if depth < 7 else 1), source.ConsumeIntInRange(0, 2)
+    if kind == 3:
+        return [anything(source, depth + 1) for _ in range(size)]
+    if kind == 2:
+        return {source.PickValueInList(FIELDS): anything(source, depth + 1) for _ in range(size)}
+    return text(source, JSON, 3) if kind else source.PickValueInList([None, True, -1, 0.5, 10**30])
+
+
+def entry(source):
+    pick = source.PickValueInList
+    match source.ConsumeIntInRange(0, 9):
+        case 0:
+            return {pick(["content", "reasoning"]): text(source, JSON + LEAKS * 3, 8)}
+        case 1:
+            return finish(pick(["stop", "length", "tool_calls", "content_filter"]))
+        case 2:
+            return {"chunk": {pick(FIELDS): anything(source)}}
+        case 3:
+            return {"chunk": {"choices": [{pick(FIELDS): anything(source)}]}}
+        case 4:
+            return {"tool_calls": [{pick(FIELDS): anything(source)}]}
+    name = pick([None, None, "f", "g", "_long", "other"])
+    return fragment(pick([None, 0, 1]), pick([None, "a", "b"]), name, text(source, JSON, 6))
+
+
+def escaped(entry):
+    """As JSON must write half a character."""
+    choice = entry if "finish_reason" in entry else {"delta": entry}
+    return f"data: {json.dumps(entry.get('chunk', {'choices': [choice]}))}\n\n"
+
+
+def repaired(reads):
+    endpoint = ChatEndpoint(REQUEST, "m")
+    accumulator = Accumulator(encoder := endpoint.encoder())
+    accumulator.round = Round(endpoint.conversation, Checks(endpoint.conversation))
+    repair = Repair(endpoint.conversation, lambda kind: None)
+    try:
+        for data in reads:
+            accumulator.feed(repair.feed(data))
+        accumulator.feed(repair.rest())
+        accumulator.feed(repair.finish())
+        accumulator.end(accumulator.round.ending)
+    except ApiError as error:
+        accumulator.end("error", error)
+    return conformance.chat_stream(encoder.take().decode())
+
+
+def repair(data):
+    source = atheris.FuzzedDataProvider(data)
+    entries = [entry(source) for _ in range(source.ConsumeIntInRange(1, 10))]
+    stream = wire([{"raw_sse": escaped(entry)} for entry in entries])
+    if not source.ConsumeIntInRange(0, 3):
+        at = source.ConsumeIntInRange(0, len(stream))
+        stream = (
+            stream[:at] + source.ConsumeBytes(3) + stream[at + source.ConsumeIntInRange(0, 9) :]
+        )
+    pieces, whole = repaired(split(source, stream)), repaired([stream])
+    assert pieces == whole, f"{stream.decode(errors='replace')}{pieces}\n{whole}"
+
+
+def scanners(data):
+    source = atheris.FuzzedDataProvider(data)
+    family = source.PickValueInList(sorted(FAMILIES))
+    options = {
+        "family": family,
+        "tools": TOOLS,
+        "finish": source.PickValueInList(["stop", "length"]),
+        "prompt_end": source.PickValueInList(["", "", "<think>\n", "<|channel>thought\n"]),
+    }
+    output = text(source, generate.markup(family) + generate.PROSE, 40)
+    whole = descant.parse([output], **options)
+    assert descant.parse(split(source, output), **options) == whole, (output, options)
+    assert all(isinstance(json.loads(call.arguments), dict) for call in whole.tool_calls)
+
+
+if __name__ == "__main__":
+    logging.disable()
+    target = {"splitter": splitter, "repair": repair, "scanners": scanners}[sys.argv.pop(1)]
+    atheris.Setup(sys.argv, atheris.instrument_func(target))
+    atheris.Fuzz()
