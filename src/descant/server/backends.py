@@ -48,8 +48,10 @@ def plan(settings: Settings) -> Opener:
     wanted = settings.context or DEFAULT_CONTEXT
     context = min(wanted, header.trained_context(model.path) or wanted)
     threads = settings.threads or default_threads()
-    launch = Launch(str(model.path), model.name, context, settings.parallel, threads)
-    return partial(_embedded, settings, launch)
+    launch = Launch(
+        str(model.path), model.name, context, settings.parallel, threads, own_template=False
+    )
+    return partial(_embedded, settings, launch, header.chat_template(model.path))
 
 
 def _key(given: str | None, url: str, server: str) -> str | None:
@@ -75,11 +77,13 @@ async def _connect(engine: Engine, settings: Settings) -> NativeBackend:
 
 
 @asynccontextmanager
-async def _embedded(settings: Settings, launch: Launch) -> AsyncIterator[NativeBackend]:
+async def _embedded(
+    settings: Settings, launch: Launch, template: str
+) -> AsyncIterator[NativeBackend]:
     supervisor = Supervisor(launch)
     log.info("Loading %s", launch.name)
     async with _link(supervisor.locate, settings) as link, supervisor.running():
-        yield await _connect(LlamaCpp(link), settings)
+        yield await _connect(LlamaCpp(link, template), settings)
 
 
 @asynccontextmanager

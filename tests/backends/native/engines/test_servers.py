@@ -3,7 +3,6 @@
 import json
 import random
 
-import huggingface_hub
 import pytest
 from aiohttp import web
 
@@ -103,7 +102,7 @@ def test_ray_serve_is_vllm_whose_model_id_names_the_repo(start):
     ],
 )
 def test_a_template_that_cannot_be_had_stops_the_start(start, monkeypatch, kind, files, why):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(StartupError, match=f"{why}.*Give its file with --chat-template"):
         start(kind, files)
 

@@ -121,8 +121,10 @@ class _Stream:
 
 
 class LlamaCpp:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, template: str | None = None) -> None:
+        """`template` is the model's, for a server that has not loaded it."""
         self._link = link
+        self._template = template
 
     async def describe(self) -> ModelInfo:
         props = await self._link.call("/props", _Props)
@@ -130,7 +132,8 @@ class LlamaCpp:
         if name.endswith(".gguf"):
             name = PureWindowsPath(name).stem  # which takes either kind of slash
         context = props.default_generation_settings.n_ctx
-        return ModelInfo(name, context, props.chat_template, props.bos_token, props.eos_token)
+        template = props.chat_template if self._template is None else self._template
+        return ModelInfo(name, context, template, props.bos_token, props.eos_token)
 
     async def healthy(self) -> bool:
         return await self._link.answers("/health")

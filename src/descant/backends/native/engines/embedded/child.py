@@ -34,6 +34,8 @@ def main() -> None:
     params.api_keys = [settings["key"]]
     params.ui = params.endpoint_slots = params.cors_credentials = False
     params.cors_origins = ""
+    if not settings["own_template"]:
+        params.chat_template, params.use_jinja = "chatml", False
     params.verbosity = _WARNINGS
     server = xllamacpp.Server(params)
     print(server.listening_address, flush=True)

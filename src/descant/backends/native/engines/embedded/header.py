@@ -1,4 +1,4 @@
-"""The trained context length, from the head of a GGUF file.
+"""The trained context length and the chat template, from the head of a GGUF file.
 
 `gguf.GGUFReader` would first spend many seconds on the vocabulary.
 """
@@ -26,7 +26,8 @@ def _value(file: BinaryIO, kind: int) -> Any:
     return _unpack(file, _SCALARS[kind])[0]
 
 
-def trained_context(path: Path) -> int | None:
+def _find(path: Path, name: bytes) -> Any:
+    """The value whose key is `name` after its first part, if there is one."""
     try:
         with path.open("rb") as file:
             magic, _version, _tensors, entries = _unpack(file, "4sIQQ")
@@ -35,10 +36,19 @@ def trained_context(path: Path) -> int | None:
             for _ in range(entries):
                 key = _value(file, _STRING)
                 value = _value(file, *_unpack(file, "I"))
-                if key.partition(b".")[2] == b"context_length":
-                    return int(value)
+                if key.partition(b".")[2] == name:
+                    return value
     except OSError as error:
         raise StartupError(f"cannot read {path}: {error.strerror}") from None
     except (struct.error, KeyError, MemoryError, OverflowError):
         raise StartupError(f"{path} is not a whole GGUF file") from None
     return None
+
+
+def trained_context(path: Path) -> int | None:
+    return int(length) if (length := _find(path, b"context_length")) else None
+
+
+def chat_template(path: Path) -> str:
+    source = _find(path, b"chat_template")
+    return source.decode(errors="replace") if isinstance(source, bytes) else ""

@@ -29,6 +29,8 @@ class Launch:
     context: int
     slots: int
     threads: int
+    own_template: bool = True
+    """Whether llama.cpp loads the model's template. It will not start if its own Jinja fails."""
 
 
 def default_threads() -> int:
