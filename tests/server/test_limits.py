@@ -99,8 +99,8 @@ def test_requests_in_flight(fake):
         assert (reply.status_code, reply.headers["Retry-After"]) == (429, "1")
         assert server.message().error["type"] == "rate_limit_error"
         assert {server.http.get(path).status_code for path in ("/health", "/metrics")} == {200}
-    eventually(lambda: server.http.post(f"/v1/responses/{running}/cancel").status_code == 200)
-    assert server.chat().content == "Hello."
+        assert server.sdk().responses.cancel(running).status == "cancelled"
+        eventually(lambda: server.chat().content == "Hello.")
 
 
 def test_a_client_that_stalls_while_it_sends(fake):

@@ -4,6 +4,7 @@ from itertools import islice
 
 import pytest
 
+from descant.errors import ApiError
 from descant.server import storage, stream
 from descant.store import responses
 from tests.support import WEATHER, conformance, flat, hermes_call
@@ -93,6 +94,21 @@ def test_a_silent_run_is_not_taken_for_dead(fake, place, monkeypatch):
     server.engine.script = [2.5, "Hi"]
     answer = server.respond(**STREAMED)
     assert (answer.content, answer.raw[2]["type"]) == ("Hi", "response.in_progress")
+
+
+def test_a_write_that_got_through_unheard_is_not_logged_twice(server, monkeypatch):
+    write, lost = server.database.write, []
+
+    async def unheard(work, *arguments):
+        result = await write(work, *arguments)
+        if work is responses.advance and not lost:
+            lost.append(work)
+            raise ApiError("The connection was lost.")
+        return result
+
+    monkeypatch.setattr(server.database, "write", unheard)
+    server.engine.script = ["One", 0.5, " two"]
+    assert (server.respond(**STREAMED).content, len(lost)) == ("One two", 1)
 
 
 def test_a_failure_is_stored(server):

@@ -59,7 +59,9 @@ class Stage:
         settings = Settings(**defaults | settings)
         listener = self.stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         database = self.stack.enter_context(open_database(settings))
-        answering, _ = self.enter(serving(settings, listener, backends.plan(settings), database))
+        answering, _ = self.enter(
+            serving(settings, lambda: listener, backends.plan(settings), database)
+        )
         client = Client(f"http://127.0.0.1:{listener.getsockname()[1]}")
         self.stack.callback(client.http.close)
         client.engine, client.backend, client.database = engine, answering.backend, database

@@ -1,7 +1,6 @@
 """The application: its routes, and what every request passes on its way to them."""
 
 import logging
-from contextlib import nullcontext
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -19,6 +18,8 @@ from descant.server.storage import Storage
 from descant.server.visit import Visit, path_of
 
 log = logging.getLogger(__name__)
+
+_NEVER_BUSY = ("/health", "/metrics", "/v1/responses/{id}/cancel")
 
 
 def _as_api_error(caught: Exception, request: web.Request) -> ApiError:
@@ -68,7 +69,7 @@ class _Gate:
             return web.Response(status=204)
         if route != "/health":
             self._access.check(request)
-        with nullcontext() if route in ("/health", "/metrics") else self._answering.limits.place():
+        with self._answering.limits.place(admitted=route in _NEVER_BUSY):
             return await handler(request)
 
     async def leave(self, request: web.Request, response: web.StreamResponse) -> None:

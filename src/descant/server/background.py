@@ -65,7 +65,7 @@ class _Job:
     async def _record(self, answer: Answer) -> None:
         """Until the response has ended, or the store has been away for so long that it is dead."""
         saved = spoke = time.monotonic()
-        ended = False
+        ended, logged = False, 0
         while not ended and time.monotonic() - saved < responses.DEAD_AFTER:
             await asyncio.sleep(_BATCH_SECONDS)
             now, ending = time.monotonic(), answer.ending
@@ -76,8 +76,9 @@ class _Job:
                 spoke = now
             if self._unsaved or ending or now - saved >= _HEARTBEAT_SECONDS:
                 with suppress(ApiError):
-                    work = (self._state(answer), self._turn, tuple(self._unsaved))
+                    work = (self._state(answer), self._turn, tuple(self._unsaved), logged)
                     ended = not await self._database.write(responses.advance, *work) or bool(ending)
+                    logged += len(self._unsaved)
                     self._unsaved.clear()
                     saved = now
 

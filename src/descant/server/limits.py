@@ -30,7 +30,7 @@ class Limits:
 
     @contextmanager
     def place(self, *, admitted: bool = False) -> Iterator[None]:
-        """Counts one request. One that was `admitted` earlier is not refused now."""
+        """Counts one request. One that is `admitted` is never refused."""
         if self.in_flight >= self._settings.max_requests and not admitted:
             message = f"{self.in_flight} requests are in flight, the limit (see --max-requests)."
             raise Busy(message, code="rate_limit_exceeded", retry_after="1")

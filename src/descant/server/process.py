@@ -21,24 +21,28 @@ from descant.server.storage import open_storage
 from descant.server.visit import http_log
 from descant.store.database import Database
 
+Listen = Callable[[], socket.socket]
+"""Opens the port, which waits until requests can be served."""
+
 BACKLOG = 4096
 _LAST_WORDS_SECONDS = 1.0  # after the grace time, for each stream's error to go out
 
 
 @asynccontextmanager
 async def serving(
-    settings: Settings, listener: socket.socket, open_backend: Opener, database: Database
+    settings: Settings, listen: Listen, open_backend: Opener, database: Database
 ) -> AsyncIterator[tuple[Answering, str]]:
     """Serves until it is left, and gives the banner."""
-    if hasattr(socket, "TCP_USER_TIMEOUT"):  # with which the kernel drops a client that never reads
-        milliseconds = round(settings.client_timeout * 1000)
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
-    access = Access(settings, loopback=on_loopback(listener))
     async with (
         open_storage(settings, database) as storage,
         open_backend() as backend,
         open_host(settings, backend) as tools,
     ):
+        listener = listen()
+        if hasattr(socket, "TCP_USER_TIMEOUT"):  # the kernel then drops a client that never reads
+            milliseconds = round(settings.client_timeout * 1000)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+        access = Access(settings, loopback=on_loopback(listener))
         answering = Answering(backend, tools, settings)
         runner = web.AppRunner(
             make_app(answering, storage, access),
@@ -61,7 +65,7 @@ async def serving(
 
 def run(
     settings: Settings,
-    listener: socket.socket,
+    listen: Listen,
     open_backend: Opener,
     database: Database,
     ready: Callable[[str], None],
@@ -76,7 +80,7 @@ def run(
         task, stop = asyncio.current_task(), asyncio.Event()
         assert task
         on_signal(task.cancel)
-        async with serving(settings, listener, open_backend, database) as (answering, text):
+        async with serving(settings, listen, open_backend, database) as (answering, text):
             on_signal(stop.set)
             ready(text)
             await stop.wait()

@@ -61,7 +61,7 @@ def serve(settings: Settings) -> None:
     with open_database(settings) as database:
         open_backend = backends.plan(settings)
         if settings.workers == 1:
-            process.run(settings, _listen(settings), open_backend, database, ready)
+            process.run(settings, partial(_listen, settings), open_backend, database, ready)
         else:
             folder = None if settings.database else Path(database.name).parent
             workers.run(replace(settings, data_dir=folder), _listen(settings), ready)

@@ -39,7 +39,7 @@ def _work(settings: Settings, listener: socket.socket, report: Connection) -> No
     start_logging(settings)
     try:
         with open_database(settings) as database:
-            process.run(settings, listener, backends.plan(settings), database, report.send)
+            process.run(settings, lambda: listener, backends.plan(settings), database, report.send)
     except StartupError as error:
         report.send(error)
 

@@ -81,8 +81,10 @@ def create(connection: sa.Connection, response: Object, turn: Turn) -> None:
     _join_conversation(connection, response, turn)
 
 
-def advance(connection: sa.Connection, response: Object, turn: Turn, log: Sequence[bytes]) -> bool:
-    """Brings a running response up to date, and appends to its log.
+def advance(
+    connection: sa.Connection, response: Object, turn: Turn, log: Sequence[bytes], first: int
+) -> bool:
+    """Brings a running response up to date, and its log from the event numbered `first`.
 
     False if it has been cancelled, deleted or given up for dead, and so is to stop.
     """
@@ -90,6 +92,7 @@ def advance(connection: sa.Connection, response: Object, turn: Turn, log: Sequen
     row = connection.execute(responses.select().where(running).with_for_update()).first()
     if row is None:
         return False
+    log = log[row.events - first :]  # an earlier try may have got through, and not been heard of
     values = {
         "heartbeat": time.time(),
         "tip": chains.extend(connection, row.tip, response["output"][row.outputs :]),
