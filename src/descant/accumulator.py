@@ -217,8 +217,13 @@ class Accumulator:
         if item.kind != "call":
             item.logprobs += delta.logprobs
             self._grow(item, text, delta.logprobs)
-            return
-        # Any brace that only braces and whitespace follow may be the one that closes the call.
+        elif "}" in text or self._withheld or not self._shown:
+            self._withhold(item, text)
+        else:
+            self._grow(item, text)
+
+    def _withhold(self, item: Item, text: str) -> None:
+        """Any brace that only braces and whitespace follow may be the one that closes the call."""
         certain = len(text.rstrip("} \t\r\n"))
         if not self._shown or (self._withheld and not certain):
             self._withheld.append(text)

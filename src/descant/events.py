@@ -3,7 +3,7 @@
 One item is open at a time: `Start`, any number of `Delta`, then `End`. One `Finish` comes last.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import astuple, dataclass, field
 from typing import Any, Literal
 
@@ -77,3 +77,14 @@ class Finish:
 
 ItemEvent = Start | Delta | End
 Event = ItemEvent | Finish
+
+Rest = Callable[[], Awaitable[None]] | None
+"""What a step has left undone because it would have to wait: for a slow client, or for a tool.
+
+Most leave nothing, so a token gets from one socket to the other without waking a task.
+"""
+
+
+async def complete(rest: Rest) -> None:
+    if rest:
+        await rest()

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from descant import budget, truncation
@@ -21,7 +22,7 @@ from descant.conversation import (
     ToolChoice,
 )
 from descant.errors import ApiError, RequestError, bad_field, shutting_down
-from descant.events import Event, Usage
+from descant.events import Event, Rest, Usage, complete
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +31,8 @@ MAX_ROUNDS = 32
 _OVERFLOW = "context_length_exceeded"
 _SPENT = "(No more calls can be run. Answer with what you have.)"
 
-Flush = Callable[[], Awaitable[None]]
-Sink = Callable[[Sequence[Event]], Awaitable[None]]
+Flush = Callable[[], Rest]
+Sink = Callable[[Sequence[Event]], Rest]
 Keep = Callable[[Answer], Awaitable[None]]
 """Makes an answer durable, before anyone hears that it has ended."""
 Generation = Callable[[Sink], Awaitable[None]]
@@ -69,7 +70,7 @@ class Toolbox(Protocol):
         """Whatever goes wrong with the tool is an outcome, which the model is told."""
 
 
-async def _unheard() -> None:
+def _unheard() -> None:
     """The flush of an answer that is not streamed."""
 
 
@@ -100,8 +101,8 @@ class Run:
     async def execute(self, flush: Flush = _unheard) -> Answer:
         """Always ends the answer, in an error if need be. Cancelling it cancels the engine.
 
-        The engine is not read while `flush` waits, so a slow client holds it back. The ending is
-        left for the caller to flush.
+        The engine is not read until the rest of a `flush` is done, so a slow client holds it back.
+        The ending is left for the caller to flush.
         """
         self._flush = flush
         ending: Ending = "error"
@@ -207,17 +208,23 @@ class Run:
             return False
         return True
 
-    async def _sink(self, events: Sequence[Event]) -> None:
+    def _sink(self, events: Sequence[Event]) -> Rest:
         unread = iter(events)
-        while item := self._accumulator.feed(unread):
+        if item := self._accumulator.feed(unread):
+            return partial(self._run_each, item, unread)
+        return self._flush()
+
+    async def _run_each(self, item: Item | None, unread: Iterator[Event]) -> None:
+        while item:
             await self._run(item)
-        await self._flush()
+            item = self._accumulator.feed(unread)
+        await complete(self._flush())
 
     async def _run(self, item: Item) -> Outcome:
-        await self._flush()
+        await complete(self._flush())
         outcome = await self._toolbox.run(item)
         self._accumulator.settle(item, outcome)
-        await self._flush()
+        await complete(self._flush())
         return outcome
 
 

@@ -70,14 +70,16 @@ class Encoder(Listener, ABC):
         self._frames: list[bytes] = []
 
     def send(self, data: Any, event: str | None = None) -> None:
-        self._frames.append(sse.frame(msgspec.json.encode(data), event))
+        self._frames.append(sse.frame(data, event))
 
     def take_frames(self) -> list[bytes]:
         frames, self._frames = self._frames, []
         return frames
 
     def take(self) -> bytes:
-        return b"".join(self.take_frames())
+        data = b"".join(self._frames)
+        self._frames.clear()
+        return data
 
     @abstractmethod
     def keep_alive(self) -> None: ...

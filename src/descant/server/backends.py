@@ -15,7 +15,7 @@ from descant.backends.native.engines import Engine
 from descant.backends.native.engines.detect import detect
 from descant.backends.native.engines.embedded import header, models
 from descant.backends.native.engines.embedded.supervisor import Launch, Supervisor, default_threads
-from descant.backends.native.engines.link import Address, Link, open_link
+from descant.backends.native.engines.link import Address, Link
 from descant.backends.native.engines.llamacpp import LlamaCpp
 from descant.backends.upstream import locate
 from descant.backends.upstream.backend import UpstreamBackend
@@ -63,10 +63,8 @@ def _key(given: str | None, url: str, server: str) -> str | None:
     return key
 
 
-def _link(
-    find: Callable[[], Awaitable[Address]], settings: Settings
-) -> AbstractAsyncContextManager[Link]:
-    return open_link(find, settings.engine_timeout, settings.max_line * 2**20)
+def _link(find: Callable[[], Awaitable[Address]], settings: Settings) -> Link:
+    return Link(find, settings.engine_timeout, settings.max_line * 2**20)
 
 
 async def _connect(engine: Engine, settings: Settings) -> NativeBackend:
@@ -82,8 +80,8 @@ async def _embedded(
 ) -> AsyncIterator[NativeBackend]:
     supervisor = Supervisor(launch)
     log.info("Loading %s", launch.name)
-    async with _link(supervisor.locate, settings) as link, supervisor.running():
-        yield await _connect(LlamaCpp(link, template), settings)
+    async with supervisor.running():
+        yield await _connect(LlamaCpp(_link(supervisor.locate, settings), template), settings)
 
 
 @asynccontextmanager
@@ -91,40 +89,33 @@ async def _remote(settings: Settings, address: Address) -> AsyncIterator[NativeB
     async def fixed() -> Address:
         return address
 
-    async with _link(fixed, settings) as link:
-        backend, waited = None, False
-        while backend is None:
-            try:
-                backend = await _connect(await detect(link), settings)
-            except ApiError as error:
-                if error.status != 503:
-                    where, why = locate.shown(address.url), " ".join(error.message.split())
-                    message = f"no usable llama.cpp, vLLM or SGLang server at {where}. {why}"
-                    raise StartupError(message) from None
-                if not waited:
-                    log.info("Waiting for the engine to load its model")
-                waited = True
-                await asyncio.sleep(0.5)
-        yield backend
+    link = _link(fixed, settings)
+    backend, waited = None, False
+    while backend is None:
+        try:
+            backend = await _connect(await detect(link), settings)
+        except ApiError as error:
+            if error.status != 503:
+                where, why = locate.shown(address.url), " ".join(error.message.split())
+                message = f"no usable llama.cpp, vLLM or SGLang server at {where}. {why}"
+                raise StartupError(message) from None
+            if not waited:
+                log.info("Waiting for the engine to load its model")
+            waited = True
+            await asyncio.sleep(0.5)
+    yield backend
 
 
 @asynccontextmanager
 async def _upstream(settings: Settings, url: str) -> AsyncIterator[UpstreamBackend]:
-    """It may be down for now. Its cookies are ignored, or one client would get another's."""
+    """It may be down for now."""
     key = _key(settings.upstream_key, locate.stem(url), "upstream")
-    seconds = settings.upstream_timeout
-    async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, force_close=True),  # as llama.cpp needs
-        timeout=aiohttp.ClientTimeout(sock_connect=min(seconds, 10), sock_read=seconds),
-        cookie_jar=aiohttp.DummyCookieJar(),
-    ) as session:
+    async with aiohttp.ClientSession() as session:
         url = await locate.base_url(session, url, key)
-        backend = UpstreamBackend(session, url, key, settings.max_line * 2**20)
-        try:
-            yield backend
-        finally:
-            if backend.repairs:
-                counts = ", ".join(
-                    f"{kind} {count}" for kind, count in backend.repairs.most_common()
-                )
-                log.info("Repairs: %s", counts)
+    backend = UpstreamBackend(url, key, settings.upstream_timeout, settings.max_line * 2**20)
+    try:
+        yield backend
+    finally:
+        if backend.repairs:
+            counts = ", ".join(f"{kind} {count}" for kind, count in backend.repairs.most_common())
+            log.info("Repairs: %s", counts)

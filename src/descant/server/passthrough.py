@@ -19,15 +19,18 @@ async def _relay(
     path = request.rel_url.raw_path.removeprefix("/v1").rstrip("/")
     body = await limits.read(request) if request.method == "POST" else None
     response = web.StreamResponse()
+
+    async def send(data: bytes) -> None:
+        with suppress(ConnectionError):  # the client left, and this task is being cancelled
+            await response.prepare(request)
+            await response.write(data)
+
     try:
         async with upstream.open(request.method, path, body) as reply:
             if reply.content_type == "text/html":
                 raise faults.html()
             response.content_type = reply.content_type
-            async for data in reply.content.iter_any():
-                with suppress(ConnectionError):  # the client left, and this task is being cancelled
-                    await response.prepare(request)
-                    await response.write(data)
+            await reply.relay(lambda data: partial(send, data))
     except ApiError:
         if not (response.prepared and request.transport):
             raise

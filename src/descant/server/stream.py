@@ -7,6 +7,7 @@ from aiohttp import web
 
 from descant.accumulator import Answer
 from descant.api.wire import Encoder
+from descant.events import Rest
 from descant.run import Run
 
 KEEP_ALIVE_SECONDS = 10.0
@@ -28,6 +29,8 @@ class EventStream:
         self._request = request
         self._encoder = encoder
         self._response = web.StreamResponse(headers=HEADERS)
+        self._direct: asyncio.Transport | None = None
+        """The client's socket, for as long as nothing has to wait for it."""
         self._writing = asyncio.Lock()
         self._clock = asyncio.get_running_loop().time
         self._last_write = self._clock()
@@ -43,15 +46,28 @@ class EventStream:
     async def end(self, answer: Answer) -> web.StreamResponse:
         if answer.error and not answer.items and not self._response.prepared:
             raise answer.error
-        await self._flush()
+        await self._send()
         return self._response
 
-    async def _flush(self) -> None:
+    def _flush(self) -> Rest:
+        """aiohttp's own `write` can only be awaited, so this frames the HTTP chunk itself."""
+        transport = self._direct
+        if transport is None or transport.is_closing() or transport.get_write_buffer_size():
+            return self._send
+        if data := self._encoder.take():
+            transport.write(b"%x\r\n%b\r\n" % (len(data), data))
+            self._last_write = self._clock()
+        return None
+
+    async def _send(self) -> None:
         async with self._writing:
             if data := self._encoder.take():
+                self._direct = None
                 with suppress(ConnectionError):  # the client left, and this task is being cancelled
                     await self._response.prepare(self._request)
                     await self._response.write(data)
+                    if self._response.headers.get("Transfer-Encoding") == "chunked":
+                        self._direct = self._request.transport
                 self._last_write = self._clock()
 
     async def _keep_alive(self) -> None:
@@ -59,4 +75,4 @@ class EventStream:
             await asyncio.sleep(self._last_write + KEEP_ALIVE_SECONDS - self._clock())
             if self._clock() >= self._last_write + KEEP_ALIVE_SECONDS:
                 self._encoder.keep_alive()
-                await self._flush()
+                await self._send()

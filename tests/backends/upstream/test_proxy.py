@@ -1,20 +1,35 @@
 """What goes to an upstream, and what a client gets when it fails."""
 
+import asyncio
 import json
 import os
+import socket
 import ssl
 import subprocess
 
 import pytest
 import trustme
+from aiohttp import web
 
-from tests.support import WEATHER, WITH_OUTPUTS, flat, named, tool, user
+from tests.support import WEATHER, WITH_OUTPUTS, conformance, flat, named, tool, user
 from tests.support.process import serving
-from tests.support.upstream import FakeUpstream, breaking, finish, fragment, replying
+from tests.support.upstream import FakeUpstream, breaking, finish, fragment, replying, wire
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA", "detail": "low"}}
 STREAMING = {"stream": True, "stream_options": {"include_usage": True}}
 OSLO = [fragment(0, "a", "get_weather", '{"city": "Oslo"}'), finish("tool_calls")]
+
+
+def slowly(deltas):
+    async def handler(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        for line in wire([*deltas, finish("stop")]).splitlines(keepends=True):
+            await response.write(line)
+            await asyncio.sleep(0.005)
+        return response
+
+    return handler
 
 
 @pytest.fixture
@@ -135,6 +150,26 @@ def test_plain_json_in_answer_to_a_streaming_request(proxy):
     assert (answer.content, answer.calls) == ("Hi", [("get_weather", {"city": "Oslo"})] * 2)
     assert answer.usage == usage | {"total_tokens": 7}
     assert server.chat(logprobs=True).raw["choices"][0]["logprobs"]["content"][0]["logprob"] == -1.5
+
+
+def test_a_client_of_http_1_0_gets_no_chunk_framing(proxy):
+    """That is how nginx asks, by default."""
+    server = proxy()
+    server.engine.script = slowly([{"content": "a"}, {"content": "b"}, {"content": "c"}])
+    body = json.dumps({"messages": [user("Hi")], "stream": True})
+    head = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+    with socket.create_connection(("127.0.0.1", server.http.base_url.port)) as client:
+        client.sendall(f"POST /v1/chat/completions HTTP/1.0\r\n{head}\r\n\r\n{body}".encode())
+        reply = client.makefile(newline="").read()
+    assert conformance.chat_stream(reply.partition("\r\n\r\n")[2]).content == "abc"
+
+
+def test_a_percent_sign_or_a_control_character_in_a_name_is_only_text(proxy):
+    server, odd = proxy(), "%d %b 100% \0\1"
+    server.engine.script = slowly([{"reasoning": odd}, {"content": odd}])
+    for answer in (server.chat(model=odd, stream=True), server.respond(model=odd, stream=True)):
+        assert (answer.reasoning, answer.content) == (odd, odd)
+    assert {chunk["model"] for chunk in server.chat(model=odd, stream=True).raw} == {odd}
 
 
 def test_other_routes_pass_through(proxy):

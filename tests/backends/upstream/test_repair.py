@@ -387,6 +387,21 @@ def test_a_right_stream_that_looks_resent_keeps_its_meaning():
         assert repaired([wire(entries)]).calls == [("f", value)], parts
 
 
+@pytest.mark.parametrize("junk", [None, 0, 1.5, True, [], [None], {}])
+def test_a_field_of_the_wrong_type_counts_as_missing(junk):
+    odd = dict.fromkeys(["refusal", "reasoning", "function_call", "role"], junk)
+    call = {"index": 0, "id": junk, "function": {"name": junk, "arguments": A1}}
+    entries = [
+        {"content": "Hi", **odd},
+        {"chunk": {"choices": junk, "usage": junk}},
+        {"chunk": {"choices": [{"delta": junk, "finish_reason": junk}]}},
+        fragment(0, "a", "f", ""),
+        {"content": junk, "tool_calls": [call]},
+    ]
+    answer = repaired([wire([*entries, DONE])])
+    assert (answer.content, answer.calls, answer.finish) == ("Hi", [F1], "tool_calls")
+
+
 def test_no_nonsense_makes_it_raise_or_break_a_promise():
     rng = random.Random(0)
     options = (

@@ -9,7 +9,7 @@ from descant.api import wire
 from descant.events import Logprob, Usage
 
 
-def _reasoning(text: str) -> dict[str, str]:
+def _reasoning(text: object) -> dict[str, Any]:
     """Clients are divided over the field's name."""
     return {"reasoning": text, "reasoning_content": text}
 
@@ -64,37 +64,41 @@ class ChatEncoder(wire.Encoder):
         self._head = head | {"object": "chat.completion.chunk"}
         self._with_usage = with_usage
         self._index = -1
-        self._chunk({"role": "assistant"})
+        self._send({"role": "assistant"})
 
-    def _chunk(self, delta: dict[str, Any], **fields: Any) -> None:
+    def _chunk(self, delta: dict[str, Any], **fields: Any) -> dict[str, Any]:
         choice = {"index": 0, "delta": delta, "finish_reason": None, **fields}
-        self.send({**self._head, "choices": [choice]})
+        return {**self._head, "choices": [choice]}
+
+    def _send(self, delta: dict[str, Any], **fields: Any) -> None:
+        self.send(self._chunk(delta, **fields))
 
     def opened(self, item: Item) -> None:
-        if item.kind == "call":
+        delta: dict[str, Any] = {"content": sse.VALUE}
+        if item.kind == "reasoning":
+            delta = _reasoning(sse.VALUE)
+        elif item.kind == "call":
             self._index += 1
-            self._chunk({"tool_calls": [{"index": self._index, **_call(item)}]})
+            self._send({"tool_calls": [{"index": self._index, **_call(item)}]})
+            delta = {"tool_calls": [{"index": self._index, "function": {"arguments": sse.VALUE}}]}
+        self._template, self._holes = sse.template(self._chunk(delta)), len(delta)
 
     def grew(self, item: Item, text: str, logprobs: Sequence[Logprob]) -> None:
-        if item.kind == "call":
-            self._chunk({"tool_calls": [{"index": self._index, "function": {"arguments": text}}]})
-        elif item.kind == "reasoning":
-            self._chunk(_reasoning(text))
-        elif logprobs:
-            self._chunk({"content": text}, logprobs=_logprobs(logprobs))
+        if logprobs and item.kind == "message":
+            self._send({"content": text}, logprobs=_logprobs(logprobs))
         else:
-            self._chunk({"content": text})
+            self._frames.append(self._template % ((sse.encode(text),) * self._holes))
 
     def ended(self, answer: Answer) -> None:
         if answer.error:
             self.send(wire.error_body(answer.error))
             return
         if all(item.kind == "reasoning" for item in answer.items):
-            self._chunk({"content": ""})  # clients expect a string wherever there is no call
-        self._chunk({}, finish_reason=answer.ending)
+            self._send({"content": ""})  # clients expect a string wherever there is no call
+        self._send({}, finish_reason=answer.ending)
         if self._with_usage and answer.usage:
             self.send({**self._head, "choices": [], "usage": _usage(answer.usage)})
-        self._frames.append(sse.frame(b"[DONE]"))
+        self._frames.append(sse.DONE)
 
     def keep_alive(self) -> None:
         self._frames.append(sse.KEEP_ALIVE)

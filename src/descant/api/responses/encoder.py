@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
-import msgspec
-
 from descant import sse
 from descant.accumulator import Answer, Item
 from descant.api import wire
@@ -17,6 +15,13 @@ from descant.events import Logprob
 from descant.families.scanners.code import CodeReader, code_of
 from descant.jsontext import Object
 
+_CALL_DELTAS = {
+    "function": "function_call_arguments",
+    "custom": "custom_tool_call_input",
+    "code": "code_interpreter_call_code",
+    "mcp_call": "mcp_call_arguments",
+}
+
 
 def last_event(outcome: Object | ApiError, number: int) -> bytes:
     """The API has no event for a cancelled response, so that ends as an incomplete one does."""
@@ -25,7 +30,7 @@ def last_event(outcome: Object | ApiError, number: int) -> bytes:
     else:
         status = "incomplete" if outcome["status"] == "cancelled" else outcome["status"]
         name, fields = f"response.{status}", {"response": outcome}
-    return sse.frame(msgspec.json.encode(fields | {"type": name, "sequence_number": number}), name)
+    return sse.frame(fields | {"type": name, "sequence_number": number}, name)
 
 
 def _form(item: Item) -> str:
@@ -54,8 +59,12 @@ class ResponsesEncoder(wire.Encoder):
     def opened(self, item: Item) -> None:
         self._index += 1
         self._event("output_item.added", output_index=self._index, item=self._response.item(item))
+        self._templates = [
+            self._template(item, name, fields) for name, fields in self._deltas(item)
+        ]
+        self._code: CodeReader | None = None
         if item.hosted and item.hosted.kind != "mcp_approval":
-            self._code = CodeReader()
+            self._code = CodeReader() if item.hosted.kind == "code" else None
             self._within(item, f"{TYPES[item.hosted.kind]}.in_progress")
         elif _form(item) == "custom":
             self._code = CodeReader(CUSTOM_INPUT)
@@ -66,23 +75,28 @@ class ResponsesEncoder(wire.Encoder):
                 item, "reasoning_summary_part.added", summary_index=0, part=summary_part(item)
             )
 
+    def _deltas(self, item: Item) -> list[tuple[str, Object]]:
+        """The events that tell of the item's growth, and their own fields."""
+        if item.kind == "message":
+            return [("output_text", {"content_index": 0, "logprobs": []})]
+        if item.kind == "reasoning":
+            summary = [("reasoning_summary_text", {"summary_index": 0})] * self._summarises(item)
+            return [("reasoning_text", {"content_index": 0}), *summary]
+        name = _CALL_DELTAS.get(item.hosted.kind if item.hosted else _form(item))
+        return [(name, {})] if name else []
+
+    def _template(self, item: Item, name: str, fields: Object) -> bytes:
+        name = f"response.{name}.delta"
+        head = {"type": name, "sequence_number": sse.NUMBER}
+        place = {"item_id": item.id, "output_index": self._index}
+        return sse.template({**head, **place, **fields, "delta": sse.VALUE}, name)
+
     def grew(self, item: Item, text: str, logprobs: Sequence[Logprob]) -> None:
-        if item.hosted:
-            if item.hosted.kind == "code" and (code := self._code.feed(text)):
-                self._within(item, "code_interpreter_call_code.delta", delta=code)
-            elif item.hosted.kind == "mcp_call":
-                self._within(item, "mcp_call_arguments.delta", delta=text)
-        elif item.kind == "call":
-            if (form := _form(item)) == "function":
-                self._within(item, "function_call_arguments.delta", delta=text)
-            elif form == "custom" and (raw := self._code.feed(text)):
-                self._within(item, "custom_tool_call_input.delta", delta=raw)
-        elif item.kind == "message":
+        if logprobs and item.kind == "message":
             self._within(item, "output_text.delta", content_index=0, delta=text, logprobs=logprobs)
-        else:
-            self._within(item, "reasoning_text.delta", content_index=0, delta=text)
-            if self._summarises(item):
-                self._within(item, "reasoning_summary_text.delta", summary_index=0, delta=text)
+        elif not self._code or (text := self._code.feed(text)):
+            for template in self._templates:
+                self._frames.append(template % (next(self._numbers), sse.encode(text)))
 
     def running(self, item: Item) -> None:
         if item.hosted and item.hosted.kind == "code":

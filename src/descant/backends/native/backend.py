@@ -4,17 +4,18 @@ import asyncio
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
 from descant import budget, families
+from descant.backends import http
 from descant.backends.native import markers
 from descant.backends.native.decoder import Decoder
-from descant.backends.native.engines import Engine, Job, ModelInfo
+from descant.backends.native.engines import Engine, Job, ModelInfo, Piece
 from descant.backends.native.prompt import Prompter
 from descant.conversation import Conversation
 from descant.errors import EngineError, StartupError, context_overflow
+from descant.events import Event, Rest, complete
 from descant.families.family import Family
 from descant.families.parse import FamilyParser
 from descant.grammar.demand import Demand
@@ -137,13 +138,19 @@ class NativeBackend:
         async def generate(sink: Sink) -> None:
             parser = FamilyParser(self.family, conversation.tools, prompt_end)
             decoder = Decoder(parser, sampling.stop, len(prompt))
-            async with aclosing(self._engine.generate(job)) as reads:
-                async for read in reads:
-                    if events := decoder.feed(read):
-                        await sink(events)
-                    if decoder.finished:
-                        return
-            message = "The engine closed the connection before it had finished."
-            raise EngineError(message, code="engine_unreachable")
+            last: list[Event] = []
+
+            def take(pieces: list[Piece]) -> Rest:
+                events = decoder.feed(pieces)
+                if decoder.finished:
+                    last.extend(events)
+                    raise http.Enough
+                return sink(events) if events else None
+
+            await self._engine.generate(job, take)
+            if not decoder.finished:
+                message = "The engine closed the connection before it had finished."
+                raise EngineError(message, code="engine_unreachable")
+            await complete(sink(last))
 
         return generate

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from descant.backends.native.engines import Piece
 from descant.events import Delta, End, Event, Finish, ItemEvent, Kind, Logprob, Start, Usage
@@ -56,11 +55,8 @@ class _StopStrings:
         return taken
 
 
-class _Span(NamedTuple):
-    start: int
-    end: int
-    tokens: int
-    logprobs: Sequence[Logprob]
+_Span = tuple[int, int, int, Sequence[Logprob]]
+"""Where a piece starts and ends in the output, its tokens, and their log-probabilities."""
 
 
 class Decoder:
@@ -73,26 +69,31 @@ class Decoder:
         self._length = self._generated = self._reasoning = 0
         self._kind: Kind | None = None
 
-    def feed(self, pieces: Iterable[Piece]) -> list[Event]:
+    def feed(self, pieces: Sequence[Piece]) -> list[Event]:
+        """The pieces are parsed as one text, unless the count of tokens may end at any of them."""
         events: list[Event] = []
+        text = ""
         for piece in pieces:
-            start, self._length = self._length, self._length + len(piece.text)
             if piece.text:
+                text += piece.text
+                start, self._length = self._length, self._length + len(piece.text)
                 tokens = piece.generated - self._generated
-                self._spans.append(_Span(start, self._length, tokens, piece.logprobs))
+                self._spans.append((start, self._length, tokens, piece.logprobs))
             self._generated = piece.generated
-            parsed = self._parser.feed(piece.text)
-            if reason := piece.finish:
-                parsed += self._parser.finish(reason)
-            if self._stops:
-                parsed = self._stops.filter(parsed)
-                reason = reason if self._stops.hit is None else "stop"
-            self._attribute(parsed)
-            events += parsed
-            if reason:
-                self.finished = True
-                usage = Usage(self._prompt_tokens, piece.cached, piece.generated, self._reasoning)
-                return [*events, Finish(reason, usage, self._stops.hit if self._stops else None)]
+            if piece is pieces[-1] or piece.finish or self._stops:
+                parsed, text = self._parser.feed(text), ""
+                if reason := piece.finish:
+                    parsed += self._parser.finish(reason)
+                if self._stops:
+                    parsed = self._stops.filter(parsed)
+                    reason = reason if self._stops.hit is None else "stop"
+                self._attribute(parsed)
+                events += parsed
+                if reason:
+                    self.finished = True
+                    counts = self._prompt_tokens, piece.cached, piece.generated, self._reasoning
+                    stop = self._stops.hit if self._stops else None
+                    return [*events, Finish(reason, Usage(*counts), stop)]
         return events
 
     def _attribute(self, events: Iterable[ItemEvent]) -> None:
@@ -102,11 +103,13 @@ class Decoder:
             if isinstance(event, Start):
                 self._kind = event.kind
             elif isinstance(event, Delta) and event.offset is not None:
-                while spans and spans[0].start < event.offset + len(event.text):
-                    span = spans.popleft()
-                    if span.end <= event.offset:
+                found: list[Logprob] = []
+                while spans and spans[0][0] < event.offset + len(event.text):
+                    _, end, tokens, logprobs = spans.popleft()
+                    if end <= event.offset:
                         continue
                     if self._kind == "reasoning":
-                        self._reasoning += span.tokens
-                    elif span.logprobs:
-                        event.logprobs = [*event.logprobs, *span.logprobs]
+                        self._reasoning += tokens
+                    else:
+                        found += logprobs
+                event.logprobs = found

@@ -1,65 +1,49 @@
 """The backend for another server's Chat Completions."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+import ssl
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-import aiohttp
 import msgspec
 
 from descant import sse
+from descant.backends import http
 from descant.backends.upstream import faults, request
 from descant.backends.upstream.repair import Repair
 from descant.conversation import Conversation
 from descant.errors import ApiError, EngineError
-from descant.events import Event, Finish
+from descant.events import Event, Finish, Rest, complete
 from descant.run import Generation, Sink
-
-_MAX_ERROR = 2**20
-
-
-async def _start_of(reply: aiohttp.ClientResponse) -> bytes:
-    try:
-        return await reply.content.readexactly(_MAX_ERROR)
-    except asyncio.IncompleteReadError as shorter:
-        return shorter.partial
 
 
 class UpstreamBackend:
     model = None
 
     def __init__(
-        self,
-        session: aiohttp.ClientSession,
-        url: str,
-        key: str | None,
-        max_line: int = sse.MAX_LINE,
+        self, url: str, key: str | None, seconds: float, max_line: int = sse.MAX_LINE
     ) -> None:
-        self._max_line = max_line
         self.url = url
         self.repairs = faults.Repairs()
-        self._session = session
         self._key = key
+        self._seconds = seconds
+        self._max_line = max_line
 
     @asynccontextmanager
     async def open(
         self, method: str, path: str, body: bytes | None = None
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    ) -> AsyncIterator[http.Reply]:
         """A successful reply. No header of the client's goes out, and our key never comes back."""
-        headers = {"Content-Type": "application/json"} if body is not None else {}
-        if self._key:
-            headers["Authorization"] = f"Bearer {self._key}"
-        data = None if body is None else aiohttp.BytesPayload(body)
         try:
-            async with self._session.request(
-                method, self.url + path, data=data, headers=headers, allow_redirects=False
+            async with http.request(
+                method, self.url + path, self._key, body, self._seconds
             ) as reply:
                 if 300 <= reply.status < 400:
                     raise faults.invalid("answered with a redirect: check the URL of --upstream")
                 if reply.status >= 400:
-                    retry_after = reply.headers.get("Retry-After")
-                    raise faults.reported(await _start_of(reply), reply.status, retry_after)
+                    retry_after = reply.headers.get("retry-after")
+                    raise faults.reported(await reply.read(), reply.status, retry_after)
                 yield reply
         except ApiError as error:
             if self._key:
@@ -68,11 +52,12 @@ class UpstreamBackend:
         except TimeoutError:
             message = "The upstream stayed silent for too long."
             raise EngineError(message, code="upstream_timeout", status=504) from None
-        except aiohttp.ClientError as error:
-            if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        except http.Unreachable as error:
+            if isinstance(error.__cause__, ssl.SSLCertVerificationError):
                 raise faults.invalid("has a certificate that is not trusted") from None
-            lost = not isinstance(error, aiohttp.ClientConnectorError)
-            raise faults.invalid("closed the connection" if lost else "cannot be reached") from None
+            raise faults.invalid("cannot be reached") from None
+        except http.Broken as error:
+            raise faults.invalid(str(error)) from None
 
     async def healthy(self) -> bool:
         try:
@@ -84,30 +69,32 @@ class UpstreamBackend:
     async def count_tokens(self, conversation: Conversation) -> int:
         """Chat Completions tells that only in the usage of an answer, so one token is asked for."""
         events: list[Event] = []
-
-        async def collect(more: Sequence[Event]) -> None:
-            events.extend(more)
-
         sampling = replace(conversation.sampling, max_tokens=1)
-        await (await self.prepare(replace(conversation, sampling=sampling)))(collect)
+        await (await self.prepare(replace(conversation, sampling=sampling)))(events.extend)
         if isinstance(last := events[-1], Finish) and last.usage:
             return last.usage.prompt
         raise faults.invalid("reports no usage, so tokens cannot be counted")
 
     async def prepare(self, conversation: Conversation) -> Generation:
-        body = msgspec.json.encode(request.body(conversation))
+        body = await asyncio.to_thread(lambda: msgspec.json.encode(request.body(conversation)))
 
         async def generate(sink: Sink) -> None:
             repair = Repair(conversation, self.repairs.note, self._max_line)
+            last: list[Event] = []
+
+            def take(data: bytes) -> Rest:
+                events = repair.feed(data)
+                if repair.done:
+                    last.extend(events)
+                    raise http.Enough
+                return sink(events) if events else None
+
             async with self.open("POST", "/chat/completions", body) as reply:
-                async for data in reply.content.iter_any():
-                    if events := repair.feed(data):
-                        await sink(events)
-                    if repair.done:
-                        break
-                if events := repair.rest():
-                    await sink(events)
+                await reply.relay(take)
+                last += repair.rest()
+                if last:
+                    await complete(sink(last))
                 last = repair.finish()
-            await sink(last)
+            await complete(sink(last))
 
         return generate

@@ -58,25 +58,28 @@ class Calls:
         self._by_position: dict[int, Call] = {}
         self._last: Call | None = None
 
-    def feed(self, fragment: Fragment) -> None:
+    def feed(self, position: int | None, call_id: str, name: str, text: str) -> None:
+        call = self._last if position is None else self._by_position.get(position)
+        if call_id or name or call is None or call is not self._last:
+            call = self._owner(Fragment(position, call_id, name, text))
+        while text := call.arguments.feed(text):
+            self._note("calls-glued")
+            call = self._begin(Fragment(position, "", call.name, ""), call)
+        if position is not None:
+            self._by_position[position] = call
+        if call_id:
+            self._by_id[call_id] = call
+
+    def _owner(self, fragment: Fragment) -> Call:
         name = fragment.name
         if name not in self._declared and (plain := _DECORATION.sub("", name)) in self._declared:
             self._note("name-decorated")
             fragment = fragment._replace(name=plain)
         call = self._likeliest(fragment)
         if call is None or not self._continues(call, fragment):
-            call = self._begin(fragment, call)
-        else:
-            self._join(call, fragment)
-        rest = call.arguments.feed(fragment.text)
-        while rest:
-            self._note("calls-glued")
-            call = self._begin(Fragment(fragment.position, "", call.name, ""), call)
-            rest = call.arguments.feed(rest)
-        if fragment.position is not None:
-            self._by_position[fragment.position] = call
-        if fragment.id:
-            self._by_id[fragment.id] = call
+            return self._begin(fragment, call)
+        self._join(call, fragment)
+        return call
 
     def _likeliest(self, fragment: Fragment) -> Call | None:
         position, call_id = fragment.position, fragment.id

@@ -14,7 +14,12 @@ from descant.events import Delta, End, ItemEvent, Kind, Logprob, Start, Status
 @dataclass(slots=True)
 class _Text:
     kind: Kind
-    delta: Delta
+    parts: list[str]
+    logprobs: list[Logprob]
+
+    @property
+    def delta(self) -> Delta:
+        return Delta("".join(self.parts), None, self.logprobs)
 
 
 def _value(call: Call) -> object:
@@ -42,7 +47,11 @@ class Lineup:
         self._events: list[ItemEvent] = []
 
     def add_text(self, kind: Kind, text: str, logprobs: Sequence[Logprob] = ()) -> None:
-        self._waiting.append(_Text(kind, Delta(text, None, logprobs)))
+        if self._waiting and isinstance(last := self._waiting[-1], _Text) and last.kind == kind:
+            last.parts.append(text)
+            last.logprobs += logprobs
+        else:
+            self._waiting.append(_Text(kind, [text], list(logprobs)))
 
     def add_call(self, call: Call) -> None:
         last = self._waiting[-1] if self._waiting else None

@@ -2,51 +2,24 @@
 
 import json
 from codecs import BOM_UTF8
-from typing import Any
+from collections.abc import Sequence
 
 import msgspec
 
 from descant import jsontext, sse
-from descant.backends.upstream import faults
+from descant.backends.upstream import chunks, faults
 from descant.backends.upstream.arguments import Note
-from descant.backends.upstream.calls import Calls, Fragment
+from descant.backends.upstream.calls import Calls
 from descant.backends.upstream.content import Content
 from descant.backends.upstream.lineup import Lineup
 from descant.conversation import Conversation
 from descant.errors import ApiError, EngineError, oversized
-from descant.events import Event, Finish, FinishReason, Logprob, Usage
-from descant.jsontext import Object
+from descant.events import Event, Finish, FinishReason, Usage
 from descant.schemas import get
 
 _CUT = ("length", "max_tokens", "model_length")
 _FAILED = ("error", "abort")
-
-
-def _usage(usage: Object) -> Usage:
-    cached = get(usage, "prompt_tokens_details", dict).get("cached_tokens")
-    reasoning = get(usage, "completion_tokens_details", dict).get("reasoning_tokens")
-    return Usage(
-        get(usage, "prompt_tokens", int),
-        cached if isinstance(cached, int) else None,
-        get(usage, "completion_tokens", int),
-        reasoning if isinstance(reasoning, int) else None,
-    )
-
-
-def _logprobs(choice: Object) -> list[Logprob]:
-    def filled(entry: Any) -> Object:
-        token = get(entry, "token", str)
-        fields = {"token": token, "bytes": get(entry, "bytes", list) or list(token.encode())}
-        others = [filled(other) for other in get(entry, "top_logprobs", list)]
-        return fields | {"logprob": entry.get("logprob") or 0, "top_logprobs": others}
-
-    entries = get(choice.get("logprobs"), "content", list)
-    try:
-        return (
-            msgspec.convert([filled(entry) for entry in entries], list[Logprob]) if entries else []
-        )
-    except (msgspec.ValidationError, AttributeError, UnicodeError):
-        raise faults.invalid("sent log-probabilities of an unknown shape") from None
+_NO_DELTA, _NO_FUNCTION = chunks.Message(), chunks.Function()
 
 
 class Repair:
@@ -73,7 +46,7 @@ class Repair:
         self._usage: Usage | None = None
         self._error: ApiError | None = None
 
-    def feed(self, data: bytes) -> list[Event]:
+    def feed(self, data: bytes) -> Sequence[Event]:
         """Once it is `done`, the rest need not be read. A failure waits for `finish`."""
         if self._unsplit is not None:
             self._unsplit += data
@@ -85,7 +58,7 @@ class Repair:
             data, self._unsplit = bytes(self._unsplit), None
         return self._read(self._splitter.feed(data))
 
-    def rest(self) -> list[Event]:
+    def rest(self) -> Sequence[Event]:
         """What only the end of the body shows."""
         if self._unsplit is None or not self._first:
             return self._read(self._splitter.finish())
@@ -126,33 +99,31 @@ class Repair:
         elif not cut and reason != ("tool_calls" if lineup.calls else "stop"):
             self._note("finish-reason")
 
-    def _read(self, events: list[tuple[bytes, bytes]]) -> list[Event]:
+    def _read(self, events: list[tuple[bytes, bytes]]) -> Sequence[Event]:
+        try:
+            self._events(events)
+        except ApiError as error:
+            self._error, self.done = error, True
+        return self._lineup.advance()
+
+    def _events(self, events: list[tuple[bytes, bytes]]) -> None:
         for name, data in events:
             if self.done:
                 break
+            if name == b"error":
+                raise faults.reported(data)
             try:
-                self._event(name, data)
-            except ApiError as error:
-                self._error, self.done = error, True
-        return list(self._lineup.advance())
+                chunk = chunks.decode(data)
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
+                chunk = chunks.fit(self._leniently(data))
+            if chunk.error or chunk.object == "error":
+                raise faults.reported(data)
+            if chunk.choices:
+                self._choice(chunk.choices[0])
+            if chunk.usage:
+                self._usage = chunks.usage(chunk.usage)
 
-    def _event(self, name: bytes, data: bytes) -> None:
-        if name == b"error":
-            raise faults.reported(data)
-        try:
-            chunk = msgspec.json.decode(data)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            chunk = self._leniently(data)
-        if not isinstance(chunk, dict):
-            return
-        if chunk.get("error") or chunk.get("object") == "error":
-            raise faults.reported(data)
-        for choice in get(chunk, "choices", list)[:1]:
-            self._choice(choice if isinstance(choice, dict) else {})
-        if usage := get(chunk, "usage", dict):
-            self._usage = _usage(usage)
-
-    def _leniently(self, data: bytes) -> Any:
+    def _leniently(self, data: bytes) -> object:
         if data.strip() in (b"[DONE]", b""):
             self.done = bool(data.strip())
             return None
@@ -164,56 +135,65 @@ class Repair:
             if b"\n" not in data.strip():
                 raise faults.invalid("sent an event that is not JSON") from None
         self._note("events-unseparated")
-        for line in data.splitlines():
-            self._event(b"", line)
+        self._events([(b"", line) for line in data.splitlines()])
         return None
 
     def _whole(self, field: object, text: str) -> str:
         """Joins the two halves of a character that a server cut in UTF-16."""
-        if not self._may_hold_halves:
-            return text
         text = self._halves.pop(field, "") + text
         if text and "\ud800" <= text[-1] <= "\udbff":
             self._note("character-split")
             text, self._halves[field] = text[:-1], text[-1]
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
-    def _choice(self, choice: Object) -> None:
-        delta = get(choice, "delta", dict)
-        if whole := not delta and not self._said:  # later, a `message` only says it all again
-            delta = get(choice, "message", dict)
-        reasoning = get(delta, "reasoning_content", str) or get(delta, "reasoning", str)
-        text = get(delta, "content", str) or get(delta, "refusal", str)
-        for part in get(delta, "content", list):
-            text += part if isinstance(part, str) else get(part, "text", str)
-            reasoning += "".join(get(p, "text", str) for p in get(part, "thinking", list))
-        if reasoning := self._whole("reasoning", reasoning):
-            self._lineup.add_text("reasoning", reasoning)
-        if text := self._whole("content", text):
-            self._content.feed(text, _logprobs(choice))
-        calls = get(delta, "tool_calls", list)
-        if legacy := get(delta, "function_call", dict):
-            calls = calls or [{"index": 0, "type": "function", "function": legacy}]
-        for number, call in enumerate(calls):
-            self._calls.feed(self._fragment(call, number if whole else None))
-        self._said |= bool(reasoning or text or calls)
-        if self._reason not in _CUT:
-            self._reason = get(choice, "finish_reason", str) or self._reason
-        stop = choice.get("stop_reason") or choice.get("matched_stop")  # vLLM's, and SGLang's
-        if stop in self._conversation.sampling.stop:
+    def _choice(self, choice: chunks.Choice) -> None:
+        delta = choice.delta
+        if choice.message and delta == _NO_DELTA and not self._said:  # later, it only repeats
+            delta = choice.message
+            for number, call in enumerate(delta.tool_calls or ()):
+                call.index = number
+        if delta.content or delta.reasoning_content or delta.reasoning or delta.refusal:
+            self._text(delta, choice.logprobs)
+        if delta.tool_calls:
+            for call in delta.tool_calls:
+                self._call(call)
+        elif delta.function_call and delta.function_call != _NO_FUNCTION:
+            self._call(chunks.ToolCall(0, None, "function", delta.function_call))
+        if choice.finish_reason and self._reason not in _CUT:
+            self._reason = choice.finish_reason
+        stop = choice.stop_reason or choice.matched_stop
+        if stop and stop in self._conversation.sampling.stop:
             self._stop_string = stop
 
-    def _fragment(self, call: Any, position: int | None) -> Fragment:
-        function = get(call, "function", dict)
-        text = function.get("arguments")
-        if not isinstance(text, str | None):
+    def _text(self, delta: chunks.Message, logprobs: object) -> None:
+        reasoning = delta.reasoning_content or delta.reasoning or ""
+        text = delta.content or delta.refusal or ""
+        if isinstance(text, list):
+            parts, text = text, delta.refusal or ""
+            for part in parts:
+                text += part if isinstance(part, str) else get(part, "text", str)
+                reasoning += "".join(get(p, "text", str) for p in get(part, "thinking", list))
+        if self._may_hold_halves:
+            reasoning, text = self._whole("reasoning", reasoning), self._whole("content", text)
+        if reasoning:
+            self._said = True
+            self._lineup.add_text("reasoning", reasoning)
+        if text:
+            self._said = True
+            self._content.feed(text, chunks.logprobs(logprobs) if logprobs else ())
+
+    def _call(self, call: chunks.ToolCall) -> None:
+        self._said = True
+        name, text = call.function.name, call.function.arguments
+        if text is None:
+            text = ""
+        elif not isinstance(text, str):
             self._note("arguments-not-a-string")
             text = jsontext.dumps(text)
-        if position is None and isinstance(call, dict) and isinstance(call.get("index"), int):
-            position = call["index"]
-        name, call_id = get(function, "name", str), get(call, "id", str)
         if name and text:
             self._note("opening-with-arguments")
-        if name and not call.get("type"):
+        if name and not call.type:
             self._note("type-missing")
-        return Fragment(position, call_id, name, self._whole(position or 0, text or ""))
+        if self._may_hold_halves:
+            text = self._whole(call.index or 0, text)
+        self._calls.feed(call.index, call.id or "", name or "", text)

@@ -5,16 +5,16 @@
 
 import json
 import os
-from contextlib import aclosing
 
 import jsonschema_rs
 import pytest
 from aiohttp import web
 
+from descant.backends import http
 from descant.backends.native.engines import Job
 from descant.backends.native.engines.detect import detect
 from descant.backends.native.engines.embedded import models
-from descant.backends.native.engines.link import Address, open_link
+from descant.backends.native.engines.link import Address, Link
 from descant.conversation import Sampling
 from descant.errors import ApiError
 from descant.grammar.gbnf import literal
@@ -64,7 +64,7 @@ def engine(stage, address):
     async def locate():
         return address
 
-    engine = stage.wait(detect(stage.enter(open_link(locate, 120))))
+    engine = stage.wait(detect(Link(locate, 120)))
     stage.wait(engine.describe())
     return engine
 
@@ -79,14 +79,17 @@ def generate(stage, engine, tokenize):
     """The text of a generation, and its last piece."""
 
     async def run(job):
-        text = ""
-        async with aclosing(engine.generate(job)) as reads:
-            async for read in reads:
-                for piece in read:
-                    text += piece.text
-                    if piece.finish:
-                        return text, piece
-        pytest.fail("it never finished")
+        pieces = []
+
+        def take(read):
+            for piece in read:
+                pieces.append(piece)
+                if piece.finish:
+                    raise http.Enough
+
+        await engine.generate(job, take)
+        assert pieces[-1].finish
+        return "".join(piece.text for piece in pieces), pieces[-1]
 
     def generate(grammar=None, *, prompt="One, two,", max_tokens=60, stop_ids=(), **sampling):
         grammar = grammar and f"root ::= {grammar}\n"

@@ -1,11 +1,11 @@
 """Engines continue a prompt of token ids. Each owns its transport, and raises only `ApiError`."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from descant.conversation import Sampling
-from descant.events import FinishReason, Logprob
+from descant.events import FinishReason, Logprob, Rest
 
 IMPOSSIBLE = -9999.0
 """OpenAI's log-probability for a token that had no chance."""
@@ -46,6 +46,10 @@ class Piece:
     finish: FinishReason | None = None
 
 
+Take = Callable[[list[Piece]], Rest]
+"""Is given the pieces of each read. It raises `http.Enough` to end the generation."""
+
+
 class Engine(Protocol):
     async def describe(self) -> ModelInfo:
         """Comes before any other call."""
@@ -55,5 +59,5 @@ class Engine(Protocol):
     async def tokenize(self, pieces: Sequence[str]) -> list[int]:
         """Markers become their tokens, but no token spans two pieces. No BOS is added."""
 
-    def generate(self, job: Job) -> AsyncGenerator[list[Piece], None]:
-        """The pieces of each read. Closing this cancels the generation."""
+    async def generate(self, job: Job, take: Take) -> None:
+        """Cancelling this cancels the generation."""

@@ -1,12 +1,12 @@
 """A llama.cpp server, through `/props`, `/tokenize` and `/completion`."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
 import msgspec
 
-from descant.backends.native.engines import IMPOSSIBLE, Job, ModelInfo, Piece, failures
+from descant.backends.native.engines import IMPOSSIBLE, Job, ModelInfo, Piece, Take, failures
 from descant.backends.native.engines.link import Link
 from descant.events import Candidate, Logprob
 
@@ -143,5 +143,5 @@ class LlamaCpp:
         body = {"content": content, "add_special": False, "parse_special": True}
         return (await self._link.call("/tokenize", _Tokens, body)).tokens
 
-    def generate(self, job: Job) -> AsyncGenerator[list[Piece], None]:
-        return self._link.stream("/completion", _request(job), _Stream(job).read)
+    async def generate(self, job: Job, take: Take) -> None:
+        await self._link.stream("/completion", _request(job), _Stream(job).read, take)

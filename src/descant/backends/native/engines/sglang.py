@@ -1,7 +1,7 @@
 """An SGLang server. Its own `/generate` is not used, since each event repeats all the text."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Sequence
 from itertools import chain
 
 import msgspec
@@ -9,7 +9,7 @@ import msgspec
 from descant.backends.native.engines import (
     Job,
     ModelInfo,
-    Piece,
+    Take,
     completions,
     failures,
     tokenizer_config,
@@ -49,7 +49,7 @@ class Sglang:
         body = {"model": self._card.id, "prompt": pieces, "add_special_tokens": False}
         return list(chain(*(await self._link.call("/tokenize", _Tokens, body)).tokens))
 
-    def generate(self, job: Job) -> AsyncGenerator[list[Piece], None]:
+    async def generate(self, job: Job, take: Take) -> None:
         body = completions.request(self._card.id, job)
         body["ebnf"] = job.grammar and for_xgrammar(job.grammar)
-        return self._link.stream(completions.PATH, body, completions.Stream(job).read)
+        await self._link.stream(completions.PATH, body, completions.Stream(job).read, take)

@@ -1,7 +1,7 @@
 """A vLLM server, or Ray Serve in front of some."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from descant import families
 from descant.backends.native.engines import (
     Job,
     ModelInfo,
-    Piece,
+    Take,
     completions,
     failures,
     tokenizer_config,
@@ -101,11 +101,11 @@ class Vllm:
             raise failures.failed(f"no longer has the token {text}: restart Descant.") from None
         return kept + tokens[start:]
 
-    def generate(self, job: Job) -> AsyncGenerator[list[Piece], None]:
+    async def generate(self, job: Job, take: Take) -> None:
         body = completions.request(self._card.id, job) | {
             "add_special_tokens": False,
             "spaces_between_special_tokens": False,
             "return_tokens_as_token_ids": False,
             "structured_outputs": _constraint(job.grammar) if job.grammar else None,
         }
-        return self._link.stream(completions.PATH, body, completions.Stream(job).read)
+        await self._link.stream(completions.PATH, body, completions.Stream(job).read, take)

@@ -1,0 +1,222 @@
+"""One HTTP request to an engine or an upstream, whose reply is used in the socket's own callback.
+
+aiohttp's client wakes a task and sets a timer for each read, which costs more than all else that is
+done for a token. No connection is used twice: llama.cpp drops some, and a restart leaves them dead.
+There are no redirects, cookies or proxies.
+"""
+
+import asyncio
+import socket
+import ssl
+from base64 import b64encode
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import cache, partial
+from typing import cast
+
+import aiohappyeyeballs
+import httptools
+from yarl import URL
+
+from descant.events import Rest
+
+_CONNECT_SECONDS = 10.0
+_NEXT_ADDRESS_SECONDS = 0.25
+_MAX_HEAD = _MAX_ERROR = 2**20
+_tls = cache(ssl.create_default_context)
+
+
+class Unreachable(Exception):
+    """No connection was made, for the reason that is its `__cause__`."""
+
+
+class Broken(Exception):
+    """The reply is of no use. The message says what the server did."""
+
+
+class Enough(Exception):
+    """Raised by whoever takes a body, if the rest of it is of no use."""
+
+
+class Reply(asyncio.Protocol):
+    """Waiting for it raises `Broken`, or `TimeoutError` if the server stays silent too long."""
+
+    _transport: asyncio.Transport
+
+    def __init__(self, seconds: float) -> None:
+        self.status = 0
+        self.headers: dict[str, str] = {}
+        """By their names in lower case."""
+        self._seconds = seconds
+        self._clock = asyncio.get_running_loop().time
+        self._heard_at = self._clock()
+        self._overhead = 0
+        """The bytes since the last of the body."""
+        self._body: list[bytes] = []
+        self.on_body = self._body.append
+        self._parser = httptools.HttpResponseParser(self)
+        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)  # bare LF
+        self._take: Callable[[bytes], Rest] | None = None
+        """Set for as long as the task has nothing to do."""
+        self._rest: Rest = None
+        self._ended = False
+        self._error: Exception | None = None
+        self._woken = asyncio.Event()
+
+    @property
+    def content_type(self) -> str:
+        given = self.headers.get("content-type", "").partition(";")[0].strip().lower()
+        return given or "application/octet-stream"
+
+    async def ask(self, request: bytes) -> None:
+        """Returns once the reply's headers are in."""
+        if not self._woken.is_set():
+            self._transport.write(request)
+            await self._wait()
+        if self._error and not self.status:
+            raise self._error
+        if self.headers.get("content-encoding", "").lower() not in ("", "identity"):
+            raise Broken("compressed its reply, although it was asked not to")
+
+    async def relay(self, take: Callable[[bytes], Rest]) -> None:
+        """Gives `take` each read of the body. Nothing is read while a rest of its is being done."""
+        with suppress(Enough):
+            while True:
+                if self._rest:
+                    rest, self._rest = self._rest, None
+                    await rest()
+                elif self._body:
+                    self._pass(take)
+                elif self._error:
+                    raise self._error
+                elif self._ended:
+                    return
+                else:
+                    self._take = take
+                    await self._wait()
+
+    async def read(self, limit: int = _MAX_ERROR) -> bytes:
+        """The body, or a little more than `limit` of it."""
+        body = bytearray()
+
+        def take(data: bytes) -> None:
+            body.extend(data)
+            if len(body) > limit:
+                raise Enough
+
+        await self.relay(take)
+        return bytes(body)
+
+    async def _wait(self) -> None:
+        self._woken.clear()
+        self._heard_at = self._clock()
+        self._transport.resume_reading()
+        try:
+            while not self._woken.is_set():
+                if (left := self._heard_at + self._seconds - self._clock()) <= 0:
+                    raise TimeoutError
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(left):
+                        await self._woken.wait()
+        finally:
+            self._take = None
+
+    def _wake(self, error: Exception | None = None) -> None:
+        self._error = self._error or error
+        self._take = None
+        self._transport.pause_reading()
+        self._woken.set()
+
+    def _pass(self, take: Callable[[bytes], Rest]) -> None:
+        data = b"".join(self._body)
+        self._body.clear()
+        self._rest = take(data)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._heard_at = self._clock()
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._wake(None if self._ended else Broken("answered in something other than HTTP"))
+        if not self._body:
+            self._overhead += len(data)
+            if self._overhead > _MAX_HEAD:
+                self._wake(Broken("sent headers that never end"))
+        elif self._take:
+            self._overhead = 0
+            try:
+                self._pass(self._take)
+            except Exception as error:
+                self._wake(error)
+            if self._rest:
+                self._wake()
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if not self.status:
+            self.headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()
+
+    def on_headers_complete(self) -> None:
+        if (status := self._parser.get_status_code()) >= 200:
+            self.status = status
+            self._wake()
+
+    def on_message_complete(self) -> None:
+        if self.status:
+            self._ended = True
+            self._wake()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        delimited = "content-length" in self.headers or "transfer-encoding" in self.headers
+        if not self._ended and (error or delimited or not self.status):
+            self._error = self._error or Broken("closed the connection")
+        self._ended = True
+        self._woken.set()
+
+
+def _head(method: str, url: URL, key: str | None, body: bytes | None) -> bytes:
+    lines = [f"{method} {url.raw_path_qs} HTTP/1.1", f"Host: {url.host_port_subcomponent}"]
+    lines += ["User-Agent: descant", "Accept: */*", "Accept-Encoding: identity"]
+    if key:
+        lines.append(f"Authorization: Bearer {key}")
+    elif url.user or url.password:
+        credentials = f"{url.user or ''}:{url.password or ''}".encode()
+        lines.append(f"Authorization: Basic {b64encode(credentials).decode()}")
+    if body is not None:
+        lines += ["Content-Type: application/json", f"Content-Length: {len(body)}"]
+    return "\r\n".join([*lines, "Connection: close", "", ""]).encode()
+
+
+async def _connect(url: URL, seconds: float) -> tuple[asyncio.Transport, Reply]:
+    loop = asyncio.get_running_loop()
+    secure = url.scheme == "https"
+    try:
+        async with asyncio.timeout(min(seconds, _CONNECT_SECONDS)):
+            found = await loop.getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
+            connected = await aiohappyeyeballs.start_connection(
+                found, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
+            )
+            return await loop.create_connection(
+                partial(Reply, seconds),
+                sock=connected,
+                ssl=_tls() if secure else None,
+                server_hostname=url.raw_host if secure else None,
+            )
+    except (OSError, UnicodeError) as error:
+        raise Unreachable from error
+
+
+@asynccontextmanager
+async def request(
+    method: str, url: str, key: str | None, body: bytes | None, seconds: float
+) -> AsyncIterator[Reply]:
+    """A reply of any status, once its headers are in. `seconds` is the longest silence."""
+    target = URL(url)
+    transport, reply = await _connect(target, seconds)
+    try:
+        await reply.ask(_head(method, target, key, body) + (body or b""))
+        yield reply
+    finally:
+        transport.abort()

@@ -1,0 +1,97 @@
+"""What is read of an upstream's chunk. A field of the wrong type counts as missing."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct, inspect
+
+from descant.backends.upstream import faults
+from descant.events import Logprob, Usage
+from descant.jsontext import Object
+from descant.schemas import get
+
+
+class Function(Struct, frozen=True, gc=False):
+    name: str | None = None
+    arguments: Any = None
+
+
+class ToolCall(Struct, gc=False):
+    index: int | None = None
+    id: str | None = None
+    type: Any = None
+    function: Function = Function()
+
+
+class Message(Struct, frozen=True, gc=False):
+    role: Any = None
+    content: str | list[Any] | None = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    function_call: Function | None = None
+
+
+class Choice(Struct, gc=False):
+    delta: Message = Message()
+    message: Message | None = None
+    logprobs: Any = None
+    finish_reason: str | None = None
+    stop_reason: Any = None
+    """vLLM's."""
+    matched_stop: Any = None
+    """SGLang's."""
+
+
+class Chunk(Struct, gc=False):
+    choices: list[Choice] | None = None
+    usage: Object | None = None
+    error: Any = None
+    object: Any = None
+
+
+decode = msgspec.json.Decoder(Chunk).decode
+"""Raises unless the chunk is strict JSON of the right types. Any other is for `fit`."""
+
+_CHUNK = inspect.type_info(Chunk)
+_PLAIN: dict[type, type] = {inspect.StrType: str, inspect.IntType: int, inspect.DictType: dict}
+
+
+def fit(value: Any, shape: inspect.Type = _CHUNK) -> Any:
+    """As much of a decoded chunk as has the right types."""
+    match shape:
+        case inspect.StructType(cls, fields):
+            given = value if isinstance(value, dict) else {}
+            return cls(*(fit(given.get(field.name), field.type) for field in fields))
+        case inspect.UnionType(options) if value:
+            return next(filter(None, (fit(value, option) for option in options)), None)
+        case inspect.ListType(item) if isinstance(value, list):
+            return [fit(entry, item) for entry in value]
+        case inspect.AnyType():
+            return value
+    return value if type(value) is _PLAIN.get(type(shape)) else None
+
+
+def usage(counts: Object) -> Usage:
+    cached = get(counts, "prompt_tokens_details", dict).get("cached_tokens")
+    reasoning = get(counts, "completion_tokens_details", dict).get("reasoning_tokens")
+    return Usage(
+        get(counts, "prompt_tokens", int),
+        cached if isinstance(cached, int) else None,
+        get(counts, "completion_tokens", int),
+        reasoning if isinstance(reasoning, int) else None,
+    )
+
+
+def logprobs(given: Any) -> list[Logprob]:
+    def filled(entry: Any) -> Object:
+        token = get(entry, "token", str)
+        fields = {"token": token, "bytes": get(entry, "bytes", list) or list(token.encode())}
+        others = [filled(other) for other in get(entry, "top_logprobs", list)]
+        return fields | {"logprob": entry.get("logprob") or 0, "top_logprobs": others}
+
+    try:
+        return msgspec.convert(list(map(filled, get(given, "content", list))), list[Logprob])
+    except (msgspec.ValidationError, AttributeError, UnicodeError):
+        raise faults.invalid("sent log-probabilities of an unknown shape") from None
