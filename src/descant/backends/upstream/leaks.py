@@ -8,6 +8,7 @@ from descant.families import FAMILIES
 from descant.families.family import Family
 from descant.families.harmony.syntax import CHANNEL, START, Harmony
 from descant.families.parse import FamilyParser
+from descant.families.scanners.either import Either
 from descant.families.scanners.marked_text import Calls, MarkedText
 from descant.families.scanners.output import Output
 from descant.families.scanners.reader import Malformed, Reader, Scan
@@ -21,6 +22,7 @@ class _HarmonyCalls:
     """Harmony has no way back to plain text, so it takes over where its use is beyond doubt."""
 
     openers = (CHANNEL, START)
+    array = False
 
     def scan(self, reader: Reader, out: Output) -> Scan[None]:
         names = "|".join(map(re.escape, out.tools))
@@ -33,8 +35,11 @@ class _HarmonyCalls:
             raise Malformed
         yield from Harmony().scan(reader, out, "")
 
+    def rule(self, demand: Demand) -> str:
+        raise NotImplementedError("an upstream takes no grammar")
 
-def _syntaxes() -> list[Calls | _HarmonyCalls]:
+
+def _syntaxes() -> list[Calls]:
     found: dict[tuple[type, tuple[str, ...]], Calls] = {}
     for family in FAMILIES.values():
         if isinstance(family.syntax, MarkedText) and (calls := family.syntax.calls):
@@ -42,33 +47,7 @@ def _syntaxes() -> list[Calls | _HarmonyCalls]:
     return [*found.values(), _HarmonyCalls()]
 
 
-class _AnyCalls:
-    """Where families share an opener, each is tried until one gets as far as a call."""
-
-    array = False
-
-    def __init__(self) -> None:
-        self._syntaxes = _syntaxes()
-        self.openers = tuple(dict.fromkeys(o for calls in self._syntaxes for o in calls.openers))
-
-    def scan(self, reader: Reader, out: Output) -> Scan[None]:
-        *others, last = [c for c in self._syntaxes if reader.text.startswith(c.openers, reader.pos)]
-        for calls in others:
-            before = out.calls
-            try:
-                return (yield from calls.scan(reader, out))
-            except Malformed:
-                if out.in_call or out.calls > before:
-                    raise
-                reader.unread(reader.kept())
-                reader.keep()
-        return (yield from last.scan(reader, out))
-
-    def rule(self, demand: Demand) -> str:
-        raise NotImplementedError("an upstream takes no grammar")
-
-
-_ANY = Family("any", MarkedText(_AnyCalls()))
+_ANY = Family("any", MarkedText(Either(*_syntaxes())))
 
 
 def parser(tools: Sequence[Tool]) -> FamilyParser:
