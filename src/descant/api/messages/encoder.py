@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from descant import jsontext
+from descant import jsontext, sse
 from descant.accumulator import Answer, Item
 from descant.api import wire
 from descant.errors import ApiError
@@ -17,6 +17,7 @@ _REASONS = {
     "length": "max_tokens",
     "content_filter": "refusal",
 }
+_DELTA = "content_block_delta"
 _DELTAS = {
     "message": ("text_delta", "text"),
     "reasoning": ("thinking_delta", "thinking"),
@@ -101,22 +102,23 @@ class MessagesEncoder(wire.Encoder):
     def _event(self, name: str, /, **fields: Any) -> None:
         self.send({"type": name, **fields}, name)
 
-    def _delta(self, kind: str, field: str, text: str) -> None:
-        self._event("content_block_delta", index=self._index, delta={"type": kind, field: text})
+    def _delta(self, kind: str, field: str, text: object) -> Object:
+        return {"type": _DELTA, "index": self._index, "delta": {"type": kind, field: text}}
 
     def opened(self, item: Item) -> None:
         if self._message.shows(item):
             self._index += 1
             self._event("content_block_start", index=self._index, content_block=_block(item))
+            self._template = sse.template(self._delta(*_DELTAS[item.kind], sse.VALUE), _DELTA)
 
     def grew(self, item: Item, text: str, logprobs: Sequence[Logprob]) -> None:
         if self._message.shows(item):
-            self._delta(*_DELTAS[item.kind], text)
+            self._frames.append(self._template % sse.encode(text))
 
     def closed(self, item: Item) -> None:
         if self._message.shows(item):
             if item.kind == "reasoning":
-                self._delta("signature_delta", "signature", item.id)
+                self.send(self._delta("signature_delta", "signature", item.id), _DELTA)
             self._event("content_block_stop", index=self._index)
 
     def ended(self, answer: Answer) -> None:

@@ -15,12 +15,12 @@ class _Json:
     def __init__(self) -> None:
         self.parts: list[str] = []
         self.closed = self.broken = False
-        self._reader = Reader()
+        self.reader = Reader()
         self._scan = self._run()
 
     def feed(self, text: str) -> str:
         """Returns what follows the object's end."""
-        reader = self._reader
+        reader = self.reader
         reader.add(text)
         try:
             next(self._scan, None)
@@ -32,8 +32,8 @@ class _Json:
         return rest if self.closed else ""
 
     def _run(self) -> Scan[None]:
-        yield from self._reader.span()
-        yield from json_values.arguments(self._reader, self.parts.append)
+        yield from self.reader.span()
+        yield from json_values.arguments(self.reader, self.parts.append)
         self.closed = True
 
 
@@ -87,6 +87,10 @@ class Arguments:
 
     def feed(self, text: str) -> str:
         """Returns another object's start, if that follows the end of this one."""
+        if len(text) < self._length and not self._as_new and self._json.reader.pass_on(text):
+            self._raw.append(text)  # more of a string, and too short to be all of it again
+            self._length += len(text)
+            return ""
         if not self.started:
             if text.strip() in ("", "{}"):  # some servers open with this, and then send the rest
                 self._placeholder |= bool(text.strip())
