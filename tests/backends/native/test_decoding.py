@@ -80,6 +80,20 @@ def test_log_probabilities_are_those_of_the_answers_tokens(fake):
     ]
 
 
+def test_a_backlog_gives_the_same_answer_in_fewer_deltas(fake):
+    server, said = fake("qwen3"), ["One", " <", "b>", " \n", "two"] * 100
+    server.engine.script = ["<think>", *said, "</think>", *said, hermes_call("get_weather", "{}")]
+    steps = server.engine.steps
+    server.engine.steps = lambda job: [b"".join(steps(job))]
+    answer = server.respond(stream=True, tools=[WEATHER], top_logprobs=1)
+    assert (answer.reasoning, answer.content) == ("".join(said),) * 2
+    assert answer.calls == [("get_weather", {})]
+    assert answer.usage["output_tokens_details"]["reasoning_tokens"] == len("".join(said))
+    deltas = [event for event in answer.raw if event["type"] == "response.output_text.delta"]
+    assert [entry["token"] for delta in deltas for entry in delta["logprobs"]] == said
+    assert len(deltas) < len(said)
+
+
 def test_usage(fake):
     server = fake("qwen3")
     server.engine.script = "<think>abc</think>de"

@@ -387,6 +387,13 @@ def test_a_right_stream_that_looks_resent_keeps_its_meaning():
         assert repaired([wire(entries)]).calls == [("f", value)], parts
 
 
+def test_a_late_fragment_has_the_same_effect_however_the_reads_fall():
+    entries = [fragment(0, "a", "f", A1), fragment(1, "b", "g", A2), fragment(0, "a", None, "x")]
+    data = wire([*entries, DONE])
+    for reads in ([data], data.splitlines(keepends=True)):
+        assert repaired(reads).calls == [F1, G2]
+
+
 @pytest.mark.parametrize("junk", [None, 0, 1.5, True, [], [None], {}])
 def test_a_field_of_the_wrong_type_counts_as_missing(junk):
     odd = dict.fromkeys(["refusal", "reasoning", "function_call", "role"], junk)
@@ -427,7 +434,7 @@ def test_no_nonsense_makes_it_raise_or_break_a_promise():
         chat, responses = (
             repaired([wire(entries)], api=api) for api in (ChatEndpoint, ResponsesEndpoint)
         )
-        assert chat == responses
+        assert chat == responses == repaired(wire(entries).splitlines(keepends=True)), entries
 
 
 @pytest.mark.parametrize("text", ['{"a": 12', '{"a": [1, ', '{"a"', '{"a": tr', '{"a": "\\u00'])

@@ -7,6 +7,9 @@ from descant.backends.native.engines import Piece
 from descant.events import Delta, End, Event, Finish, ItemEvent, Kind, Logprob, Start, Usage
 from descant.families.parse import FamilyParser
 
+_BACKLOG = 256
+"""Pieces in one read. With fewer, clients get a delta for each token, as the engine sent it."""
+
 
 class _StopStrings:
     """Ends the answer before the first stop string. Reasoning and calls may hold them freely."""
@@ -70,7 +73,8 @@ class Decoder:
         self._kind: Kind | None = None
 
     def feed(self, pieces: Sequence[Piece]) -> list[Event]:
-        """The pieces are parsed as one text, unless the count of tokens may end at any of them."""
+        """A backlog is parsed as one text, unless a stop string may end the count at any piece."""
+        singly = len(pieces) < _BACKLOG or self._stops
         events: list[Event] = []
         text = ""
         for piece in pieces:
@@ -80,7 +84,7 @@ class Decoder:
                 tokens = piece.generated - self._generated
                 self._spans.append((start, self._length, tokens, piece.logprobs))
             self._generated = piece.generated
-            if piece is pieces[-1] or piece.finish or self._stops:
+            if singly or piece.finish or piece is pieces[-1]:
                 parsed, text = self._parser.feed(text), ""
                 if reason := piece.finish:
                     parsed += self._parser.finish(reason)

@@ -7,9 +7,10 @@ look first, and what a call can still take decides: it has one name, and one JSO
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from descant.backends.upstream.arguments import Arguments, Note
+from descant.events import Kind
 
 _DECORATION = re.compile(r"^\s*functions\.|<\|.*|:\d+$|\s+", re.DOTALL)
 
@@ -24,6 +25,7 @@ class Fragment(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Call:
+    kind: ClassVar[Kind] = "call"
     id: str
     name: str
     arguments: Arguments

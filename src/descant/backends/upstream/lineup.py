@@ -59,7 +59,20 @@ class Lineup:
             self._note("calls-overlap")
         self._waiting.append(call)
 
-    def advance(self) -> list[ItemEvent]:
+    def decide(self) -> None:
+        """Follows each of the upstream's events, so that no decision depends on where reads end.
+
+        What only adds to the open item waits for `take`, which makes one delta of it.
+        """
+        if len(self._waiting) > 1 or (self._waiting and self._open != self._waiting[0].kind):
+            self._advance()
+
+    def take(self) -> list[ItemEvent]:
+        self._advance()
+        events, self._events = self._events, []
+        return events
+
+    def _advance(self) -> None:
         """A call ends only once something follows it, since its last brace could be a stray one."""
         waiting = self._waiting
         while waiting:
@@ -73,8 +86,6 @@ class Lineup:
                     self._stream(first)
                 break
             waiting.popleft()
-        events, self._events = self._events, []
-        return events
 
     def finish(self, *, cut: bool) -> list[ItemEvent]:
         for entry in self._waiting:

@@ -104,7 +104,7 @@ class Repair:
             self._events(events)
         except ApiError as error:
             self._error, self.done = error, True
-        return self._lineup.advance()
+        return self._lineup.take()
 
     def _events(self, events: list[tuple[bytes, bytes]]) -> None:
         for name, data in events:
@@ -120,6 +120,7 @@ class Repair:
                 raise faults.reported(data)
             if chunk.choices:
                 self._choice(chunk.choices[0])
+                self._lineup.decide()
             if chunk.usage:
                 self._usage = chunks.usage(chunk.usage)
 
