@@ -7,6 +7,8 @@ from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
+from descant import budget
+
 Ranges = tuple[tuple[int, int], ...]
 """A set of code points, as sorted inclusive ranges."""
 S = TypeVar("S", bound=Hashable)
@@ -92,6 +94,8 @@ def explore(
     edges: list[dict[int, list[tuple[int, int]]]] = []
     sources: list[list[int]] = [[]]
     for number, state in enumerate(states):
+        if number % 64 == 0:
+            budget.check()
         edges.append({})
         for target, ranges in moves(state):
             if target not in numbers:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from descant import schemas
+from descant import budget, schemas
 from descant.grammar import automata, numbers, patterns
 from descant.grammar.automata import Dfa, Unenforceable
 from descant.grammar.gbnf import Grammar, choice, literal, optional, repeated, sequence
@@ -81,6 +81,7 @@ class Values:
         """Equal schemas share a rule, which is also what ends a recursive one."""
         key = (json.dumps(schema), notation, outermost)
         if key not in self._rules:
+            budget.check()
             if self._depth > _MAX_NESTING or len(self._grammar) > MAX_RULES:
                 self._relax("it is too large")
                 if schema != {}:
