@@ -22,7 +22,7 @@ import jinja2.parser
 import jinja2.sandbox
 from jinja2.exceptions import SecurityError
 
-SECONDS = 3
+SECONDS, SECONDS_A_MESSAGE, MOST_SECONDS = 3, 0.002, 30
 """Of processor time, for each render."""
 MEMORY = 2**30
 LENGTH, GROWTH = 1_000_000, 20
@@ -88,12 +88,11 @@ _JINJA.globals["strftime_now"] = lambda format: datetime.now().strftime(format)
 _compiled = lru_cache(_JINJA.from_string)
 
 
-def _render(request: bytes) -> str:
-    source, variables = pickle.loads(request)
+def _render(source: str, variables: dict[str, Any], room: int) -> str:
     for message in variables["messages"]:
         for call in message.get("tool_calls", ()):
             call["function"]["arguments"] = _Arguments(*call["function"]["arguments"])
-    parts, room = [], LENGTH + GROWTH * len(request)
+    parts = []
     output: Any = _compiled(source).generate(variables)
     for part in output:
         parts.append(part)
@@ -116,15 +115,15 @@ def _failure(error: Exception) -> tuple[str, int | None, str]:
 
 
 def _late(*_: object) -> NoReturn:
-    raise _Excess(f"it runs for more than {SECONDS} seconds")
+    raise _Excess("it runs for too many seconds")
 
 
 @contextmanager
-def _timed() -> Iterator[None]:
+def _timed(messages: int) -> Iterator[None]:
     """The second timer ends the process, for code that the first cannot interrupt."""
     timers = () if sys.platform == "win32" else (signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
-    for timer, seconds in zip(timers, (SECONDS, SECONDS + 1), strict=False):
-        signal.setitimer(timer, seconds)
+    for grace, timer in enumerate(timers):
+        signal.setitimer(timer, min(SECONDS + SECONDS_A_MESSAGE * messages, MOST_SECONDS) + grace)
     try:
         yield
     finally:
@@ -143,8 +142,9 @@ def main() -> None:
         while request := pickle.load(sys.stdin.buffer):
             reply: object
             try:
-                with _timed():
-                    reply = _render(request)
+                source, variables = pickle.loads(request)
+                with _timed(len(variables["messages"])):
+                    reply = _render(source, variables, LENGTH + GROWTH * len(request))
             except Exception as error:  # a template is a program, and can raise anything
                 reply = _failure(error)
             pickle.dump(reply, sys.stdout.buffer)
