@@ -1,4 +1,5 @@
 """The parser's cost for each character of a streamed call, from 1 KB to 1 MB of arguments.
+There is one family for each scanner.
 
 Each figure is the best of several runs, in CPU time, and is shown as a ratio to the same run's
 figure at 1 KB. The peer reads its whole buffer again on each delta, as many servers' parsers do.
@@ -19,7 +20,14 @@ TOOLS = [
         "parameters": {"properties": {"text": {"type": "string"}, "rows": {"type": "array"}}},
     }
 ]
-QUOTE = '<|"|>'
+QUOTE, MARK = '<|"|>', "]<]minimax[>["
+
+
+def elements(value):
+    if not isinstance(value, dict | list):
+        return str(value)
+    pairs = value.items() if isinstance(value, dict) else (("item", item) for item in value)
+    return "".join(f"{MARK}<{key}>{elements(item)}{MARK}</{key}>" for key, item in pairs)
 
 
 def output(family, shape, size):
@@ -37,9 +45,11 @@ def output(family, shape, size):
     return {
         "harmony": f"<|channel|>commentary to=functions.store<|message|>{arguments}<|call|>",
         "hermes": f"<tool_call>\n{call}\n</tool_call>",
-        "smollm2": f"<tool_call>[{call}]</tool_call>",
         "qwen-xml": f"<function=store>\n<parameter={key}>\n{bare}\n</parameter>\n</function>",
         "gemma4": f"<|tool_call>call:store{{{key}:{gemma}}}<tool_call|>",
+        "llama4": f"[store({key}={json.dumps(value)})]",
+        "mistral": f"[TOOL_CALLS]store[ARGS]{arguments}",
+        "minimax-m3": f'{MARK}<invoke name="store">{elements({key: value})}{MARK}</invoke>',
     }[family]
 
 
@@ -78,7 +88,7 @@ def row(label, parse, family, shape):
 
 if __name__ == "__main__":
     print(f"| Parser | Arguments | ns a character at {' | '.join(SIZES)} |\n{'|---' * 6}|")
-    for name in ("harmony", "hermes", "smollm2", "qwen-xml", "gemma4"):
+    for name in ("harmony", "hermes", "qwen-xml", "gemma4", "llama4", "mistral", "minimax-m3"):
         for kind in ("string", "nested"):
             row(f"`{name}`", with_descant, name, kind)
     row("Rereading the buffer", by_rereading, "hermes", "string")

@@ -34,7 +34,7 @@ class Family:
     roles: tuple[str, ...] = ()
     """The prompt's other tokens, or their starts. Those that start `<|` need no mention."""
     stops: tuple[str, ...] = ()
-    """Tokens that end a generation, and mean nothing else."""
+    """Tokens that end a generation, and mean nothing else. Engines are told to stop on them."""
     prompt: Callable[[Chat, str], str] | None = None
     """Writes the prompt in place of the chat template, whose source it is given."""
     wording: Wording | None = None

@@ -58,7 +58,7 @@ class FamilyParser:
         return self._out.take()
 
 
-class Parser:
+class Parser(FamilyParser):
     """Parses one generation as it arrives. The arguments are those of `parse`.
 
     One item is open at a time: `Start`, any number of `Delta`, then `End`. A call's deltas add up
@@ -72,15 +72,7 @@ class Parser:
         if found is None:
             raise ValueError(f"{family!r} is no known model, nor one of {families.NAMES}")
         ending = found[1] if prompt_end is None else prompt_end
-        self._parser = FamilyParser(found[0], map(_tool, tools or ()), ending)
-
-    def feed(self, chunk: str) -> list[ItemEvent]:
-        """The events that this chunk makes certain."""
-        return self._parser.feed(chunk)
-
-    def finish(self, reason: FinishReason = "stop") -> list[ItemEvent]:
-        """The remaining events. `reason` is "length" if a limit cut the output off."""
-        return self._parser.finish(reason)
+        super().__init__(found[0], map(_tool, tools or ()), ending)
 
 
 def _tool(tool: Mapping[str, Any]) -> Tool:

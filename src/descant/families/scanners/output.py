@@ -21,8 +21,10 @@ class Output:
 
     def take(self) -> list[ItemEvent]:
         """The events since the last time."""
-        if self._json:
-            self._flush()
+        if len(self._json) == 1 and not self._events:  # as for most chunks of a call
+            json = self._json.pop()
+            return [Delta(json)] if json else []
+        self._flush()
         events, self._events = self._events, []
         return events
 

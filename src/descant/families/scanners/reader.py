@@ -49,7 +49,7 @@ class Reader:
         self._base = 0
         self._kept: list[str] | None = None
         self._kept_from = 0
-        self._waiting: tuple[Callable[[str], object], Emit] | None = None
+        self._waiting: tuple[re.Pattern[str], Emit] | None = None
 
     @property
     def offset(self) -> int:
@@ -65,20 +65,15 @@ class Reader:
 
     def pass_on(self, chunk: str) -> bool:
         """A short cut for `add`, where the scanner would only emit the chunk and wait for more."""
-        if (waiting := self._waiting) is None or not waiting[0](chunk):
+        if (waiting := self._waiting) is None or not waiting[0].fullmatch(chunk):
             return False
+        if self.text:
+            self.add("")
         if self._kept is not None:
             self._kept.append(chunk)
         self._base += len(chunk)
         waiting[1](chunk)
         return True
-
-    def _wait(self, run: re.Pattern[str], emit: Emit) -> Scan[None]:
-        if self.pos == len(self.text):
-            self.add("")
-            self._waiting = run.fullmatch, emit
-        yield
-        self._waiting = None
 
     def keep(self) -> None:
         """Remember what is read from here on, in case it turns out to be plain text."""
@@ -130,8 +125,10 @@ class Reader:
         return True
 
     def take(self, literal: str) -> Scan[bool]:
-        if found := (yield from self.sees(literal)):
-            self.pos += len(literal)
+        found = self.text.startswith(literal, self.pos)
+        if not found and len(self.text) - self.pos < len(literal):
+            found = yield from self.sees(literal)
+        self.pos += len(literal) * found
         return found
 
     def expect(self, literal: str) -> Scan[None]:
@@ -154,13 +151,17 @@ class Reader:
             yield
 
     def span(self, run: re.Pattern[str] = SPACE) -> Scan[str]:
-        """Read a run of one class of characters."""
+        """Read a run, perhaps empty, of one class of characters."""
         parts = []
-        while (yield from self.peek()) and (match := run.match(self.text, self.pos)):
+        while match := run.match(self.text, self.pos):
             parts.append(match[0])
             self.pos = match.end()
             if self.pos < len(self.text):
                 break
+            if self.ended:
+                self.starved = True
+                break
+            yield
         return "".join(parts)
 
     def until(self, markers: Markers, emit: Emit) -> Scan[str]:
@@ -177,7 +178,9 @@ class Reader:
             if self.ended:
                 self.pos, self.starved = len(self.text), True
                 return ""
-            yield from self._wait(markers.none_begun, emit)
+            self._waiting = None if match else (markers.none_begun, emit)
+            yield
+            self._waiting = None
 
     def through(self, run: re.Pattern[str], emit: Emit) -> Scan[str]:
         """Emit a run, and return the next character unread; or nothing, at the end."""
@@ -190,4 +193,6 @@ class Reader:
             if self.ended:
                 self.starved = True
                 return ""
-            yield from self._wait(run, emit)
+            self._waiting = run, emit
+            yield
+            self._waiting = None
