@@ -1,0 +1,40 @@
+"""The manual says what the product does."""
+
+import json
+import re
+from dataclasses import fields
+
+import pytest
+
+from descant.server.settings import Settings
+from tests.support import ROOT, tool
+from tests.support.upstream import FakeUpstream
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_readmes_stream_is_repaired_as_it_shows(stage):
+    blocks = re.findall(r"```json\n(.*?)```", PAGES[0].read_text("utf-8"), re.DOTALL)
+    broken, repaired = ([json.loads(line) for line in block.splitlines()] for block in blocks)
+    server = stage.descant(FakeUpstream())
+    server.engine.script = broken
+    _, *chunks = server.chat(tools=[tool("tide", port="string")], stream=True).raw
+    choices = [chunk["choices"][0] for chunk in chunks]
+    assert [c["delta"] or {"finish_reason": c["finish_reason"]} for c in choices] == repaired
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_link_leads_somewhere(page):
+    prose = re.sub(r"`[^`\n]*`", "", page.read_text("utf-8"))
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+def test_each_option_is_documented():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    options = [f"--{f.name.replace('_', '-')}" for f in fields(Settings) if f.name != "model"]
+    assert [option for option in options if not re.search(rf"{option}(?![\w-])", manual)] == []
