@@ -143,7 +143,16 @@ class Accumulator:
         """
         for event in events:
             if isinstance(event, Delta):
-                self._delta(event)
+                item, text = self._open, event.text
+                if item is None or not text:
+                    continue
+                if item.kind != "call":
+                    item.logprobs += event.logprobs
+                elif "}" in text or self._withheld or not self._shown:
+                    self._withhold(item, text)
+                    continue
+                item.parts.append(text)
+                self._listener.grew(item, text, event.logprobs)
             elif isinstance(event, Start):
                 self._start(event)
             elif isinstance(event, Finish):
@@ -210,18 +219,6 @@ class Accumulator:
         self.round.items.append(item)
         self._listener.opened(item)
 
-    def _delta(self, delta: Delta) -> None:
-        item, text = self._open, delta.text
-        if item is None:
-            return
-        if item.kind != "call":
-            item.logprobs += delta.logprobs
-            self._grow(item, text, delta.logprobs)
-        elif "}" in text or self._withheld or not self._shown:
-            self._withhold(item, text)
-        else:
-            self._grow(item, text)
-
     def _withhold(self, item: Item, text: str) -> None:
         """Any brace that only braces and whitespace follow may be the one that closes the call."""
         certain = len(text.rstrip("} \t\r\n"))
@@ -239,10 +236,10 @@ class Accumulator:
         self._grow(item, "".join(self._withheld))
         self._withheld.clear()
 
-    def _grow(self, item: Item, text: str, logprobs: Sequence[Logprob] = ()) -> None:
+    def _grow(self, item: Item, text: str) -> None:
         if text:
             item.parts.append(text)
-            self._listener.grew(item, text, logprobs)
+            self._listener.grew(item, text, ())
 
     def _end(self, status: Status) -> Item | None:
         item, round = self._open, self.round

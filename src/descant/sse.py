@@ -1,5 +1,6 @@
 """Server-sent events, in and out."""
 
+import re
 from codecs import BOM_UTF8
 
 import msgspec
@@ -19,6 +20,7 @@ VALUE, NUMBER = msgspec.Raw(b"\0"), msgspec.Raw(b"\1")
 """The holes in a `template`. No JSON holds these bytes."""
 
 _CR = ord("\r")
+_one_event = re.compile(rb"data: (.*+)\n\n").fullmatch
 _encode = msgspec.json.Encoder().encode
 
 
@@ -55,8 +57,12 @@ class Splitter:
         self._data: list[bytes] = []
         self._name = b""
         self._after_cr = False
+        self._between = True
+        """Whether nothing is left of the last read."""
 
     def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
+        if self._between and _CR not in chunk and (whole := _one_event(chunk)):
+            return [(b"", whole[1])]
         if chunk and (self._after_cr or _CR in chunk):
             after_cr, self._after_cr = self._after_cr, chunk.endswith(b"\r")
             chunk = chunk.removeprefix(b"\n") if after_cr else chunk
@@ -85,6 +91,7 @@ class Splitter:
                     self._name = value.strip()
                 elif field == b"error":
                     events.append((field, value))
+        self._between = bool(events) and not (self._line or data or self._name or self._after_cr)
         self._unsplit = 0 if events else self._unsplit + len(chunk)
         if self._unsplit > self._limit:
             raise oversized(self._limit)

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -33,6 +34,8 @@ def _located(error: msgspec.ValidationError, at: str) -> RequestError:
 
 def decode(body: bytes, kind: type[T]) -> T:
     try:
+        with suppress(msgspec.DecodeError, UnicodeError):  # mending costs ten times as much
+            return msgspec.json.decode(body, type=kind)
         return msgspec.json.decode(jsontext.mend_surrogates(body.decode("utf-8-sig")), type=kind)
     except msgspec.ValidationError as error:
         raise _located(error, "") from None

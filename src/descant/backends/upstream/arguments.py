@@ -81,9 +81,9 @@ class Arguments:
 
     def take(self) -> str:
         """The JSON since the last time. It never holds the closing brace."""
-        parts, start = self._json.parts, self._taken
-        self._taken = len(parts)
-        return "".join(parts[start:])
+        new = self._json.parts[self._taken :]
+        self._taken += len(new)
+        return "".join(new)
 
     def feed(self, text: str) -> str:
         """Returns another object's start, if that follows the end of this one."""

@@ -7,10 +7,9 @@ look first, and what a call can still take decides: it has one name, and one JSO
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from descant.backends.upstream.arguments import Arguments, Note
-from descant.events import Kind
 
 _DECORATION = re.compile(r"^\s*functions\.|<\|.*|:\d+$|\s+", re.DOTALL)
 
@@ -25,7 +24,6 @@ class Fragment(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Call:
-    kind: ClassVar[Kind] = "call"
     id: str
     name: str
     arguments: Arguments
@@ -64,9 +62,13 @@ class Calls:
         call = self._last if position is None else self._by_position.get(position)
         if call_id or name or call is None or call is not self._last:
             call = self._owner(Fragment(position, call_id, name, text))
+            self._remember(call, position, call_id)
         while text := call.arguments.feed(text):
             self._note("calls-glued")
             call = self._begin(Fragment(position, "", call.name, ""), call)
+            self._remember(call, position, call_id)
+
+    def _remember(self, call: Call, position: int | None, call_id: str) -> None:
         if position is not None:
             self._by_position[position] = call
         if call_id:

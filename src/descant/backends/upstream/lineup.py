@@ -40,6 +40,8 @@ class Lineup:
         self.calls = 0
         self.unfinished = False
         """Whether a call was cut off or broken."""
+        self.steady = False
+        """Whether all that can be waiting is more of the open item."""
         self._declared = declared
         self._note = note
         self._waiting: deque[_Text | Call] = deque()
@@ -52,28 +54,29 @@ class Lineup:
             last.logprobs += logprobs
         else:
             self._waiting.append(_Text(kind, [text], list(logprobs)))
+            self.steady = self.steady and self._open == kind
 
     def add_call(self, call: Call) -> None:
         last = self._waiting[-1] if self._waiting else None
         if isinstance(last, Call) and last.arguments.started and not last.over:
             self._note("calls-overlap")
         self._waiting.append(call)
-
-    def decide(self) -> None:
-        """Follows each of the upstream's events, so that no decision depends on where reads end.
-
-        What only adds to the open item waits for `take`, which makes one delta of it.
-        """
-        if len(self._waiting) > 1 or (self._waiting and self._open != self._waiting[0].kind):
-            self._advance()
+        self.steady = False
 
     def take(self) -> list[ItemEvent]:
-        self._advance()
+        """What has come for the open item since the last time is one delta."""
+        if self.steady and isinstance(call := self._waiting and self._waiting[0], Call):
+            self._stream(call)
+        else:
+            self.advance()
         events, self._events = self._events, []
         return events
 
-    def _advance(self) -> None:
-        """A call ends only once something follows it, since its last brace could be a stray one."""
+    def advance(self) -> None:
+        """Unless `steady`, this follows each event, so that nothing depends on where reads end.
+
+        A call ends only once something follows it, since its last brace could be a stray one.
+        """
         waiting = self._waiting
         while waiting:
             first = waiting[0]
@@ -86,6 +89,7 @@ class Lineup:
                     self._stream(first)
                 break
             waiting.popleft()
+        self.steady = len(waiting) == (self._open == "call")
 
     def finish(self, *, cut: bool) -> list[ItemEvent]:
         for entry in self._waiting:

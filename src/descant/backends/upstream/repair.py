@@ -56,14 +56,17 @@ class Repair:
             if self._first in (b"", b"{"):
                 return []
             data, self._unsplit = bytes(self._unsplit), None
-        return self._read(self._splitter.feed(data))
+        self._read(self._splitter.feed(data))
+        return self._lineup.take()
 
     def rest(self) -> Sequence[Event]:
         """What only the end of the body shows."""
         if self._unsplit is None or not self._first:
-            return self._read(self._splitter.finish())
-        self._note("not-streamed")
-        return self._read([(b"", bytes(self._unsplit).removeprefix(BOM_UTF8)), (b"", b"[DONE]")])
+            self._read(self._splitter.finish())
+        else:
+            self._note("not-streamed")
+            self._read([(b"", bytes(self._unsplit).removeprefix(BOM_UTF8)), (b"", b"[DONE]")])
+        return self._lineup.take()
 
     def finish(self) -> list[Event]:
         """Raises unless the upstream gave a whole answer."""
@@ -99,30 +102,27 @@ class Repair:
         elif not cut and reason != ("tool_calls" if lineup.calls else "stop"):
             self._note("finish-reason")
 
-    def _read(self, events: list[tuple[bytes, bytes]]) -> Sequence[Event]:
+    def _read(self, events: list[tuple[bytes, bytes]]) -> None:
         try:
-            self._events(events)
+            for name, data in events:
+                if self.done:
+                    break
+                if name == b"error":
+                    raise faults.reported(data)
+                try:
+                    chunk = chunks.decode(data)
+                except (msgspec.DecodeError, UnicodeError, RecursionError):
+                    chunk = chunks.fit(self._leniently(data))
+                if chunk.error or chunk.object == "error":
+                    raise faults.reported(data)
+                if chunk.choices:
+                    self._choice(chunk.choices[0])
+                    if not self._lineup.steady:
+                        self._lineup.advance()
+                if chunk.usage:
+                    self._usage = chunks.usage(chunk.usage)
         except ApiError as error:
             self._error, self.done = error, True
-        return self._lineup.take()
-
-    def _events(self, events: list[tuple[bytes, bytes]]) -> None:
-        for name, data in events:
-            if self.done:
-                break
-            if name == b"error":
-                raise faults.reported(data)
-            try:
-                chunk = chunks.decode(data)
-            except (msgspec.DecodeError, UnicodeError, RecursionError):
-                chunk = chunks.fit(self._leniently(data))
-            if chunk.error or chunk.object == "error":
-                raise faults.reported(data)
-            if chunk.choices:
-                self._choice(chunk.choices[0])
-                self._lineup.decide()
-            if chunk.usage:
-                self._usage = chunks.usage(chunk.usage)
 
     def _leniently(self, data: bytes) -> object:
         if data.strip() in (b"[DONE]", b""):
@@ -136,7 +136,7 @@ class Repair:
             if b"\n" not in data.strip():
                 raise faults.invalid("sent an event that is not JSON") from None
         self._note("events-unseparated")
-        self._events([(b"", line) for line in data.splitlines()])
+        self._read([(b"", line) for line in data.splitlines()])
         return None
 
     def _whole(self, field: object, text: str) -> str:
