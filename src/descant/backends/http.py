@@ -86,7 +86,7 @@ class Reply(asyncio.Protocol):
                     rest, self._rest = self._rest, None
                     await rest()
                 elif self._body:
-                    self._pass(take)
+                    self._pass_on(take)
                 elif self._error:
                     raise self._error
                 elif self._ended:
@@ -127,7 +127,7 @@ class Reply(asyncio.Protocol):
         self._transport.pause_reading()
         self._woken.set()
 
-    def _pass(self, take: Callable[[bytes], Rest]) -> None:
+    def _pass_on(self, take: Callable[[bytes], Rest]) -> None:
         data = b"".join(self._body)
         self._body.clear()
         self._rest = take(data)
@@ -148,7 +148,7 @@ class Reply(asyncio.Protocol):
         elif self._take:
             self._overhead = 0
             try:
-                self._pass(self._take)
+                self._pass_on(self._take)
             except Exception as error:
                 self._wake(error)
             if self._rest:

@@ -1,6 +1,6 @@
 """What is read of an upstream's chunk. A field of the wrong type counts as missing."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, inspect
@@ -53,6 +53,43 @@ class Chunk(Struct, gc=False):
 
 decode = msgspec.json.Decoder(Chunk).decode
 """Raises unless the chunk is strict JSON of the right types. Any other is for `fit`."""
+
+
+class _MoreFunction(Struct, gc=False):
+    arguments: str
+    name: Literal[""] | None = None
+
+
+class _MoreCall(Struct, gc=False):
+    function: _MoreFunction
+    index: int | None = None
+    id: Literal[""] | None = None
+
+
+class _MoreMessage(Struct, gc=False):
+    tool_calls: tuple[_MoreCall]
+    content: Literal[""] | None = None
+    refusal: None = None
+    reasoning: Literal[""] | None = None
+    reasoning_content: Literal[""] | None = None
+
+
+class _MoreChoice(Struct, gc=False):
+    delta: _MoreMessage
+    finish_reason: None = None
+    stop_reason: None = None
+    matched_stop: None = None
+
+
+class _MoreChunk(Struct, gc=False):
+    choices: tuple[_MoreChoice]
+    usage: None = None
+    error: None = None
+    object: Literal["chat.completion.chunk"] | None = None
+
+
+decode_more = msgspec.json.Decoder(_MoreChunk).decode
+"""Raises unless all that the chunk says is more of a call's arguments, as nearly all do."""
 
 _CHUNK = inspect.type_info(Chunk)
 _PLAIN: dict[type, type] = {inspect.StrType: str, inspect.IntType: int, inspect.DictType: dict}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from descant import jsontext
-from descant.backends.upstream.arguments import Note
+from descant.backends.upstream.arguments import Arguments, Note
 from descant.backends.upstream.calls import Call
 from descant.events import Delta, End, ItemEvent, Kind, Logprob, Start, Status
 
@@ -47,6 +47,8 @@ class Lineup:
         self._waiting: deque[_Text | Call] = deque()
         self._open: Kind | None = None
         self._events: list[ItemEvent] = []
+        self._flowing: Arguments | None = None
+        """The open call's, while there is nothing else to take."""
 
     def add_text(self, kind: Kind, text: str, logprobs: Sequence[Logprob] = ()) -> None:
         if self._waiting and isinstance(last := self._waiting[-1], _Text) and last.kind == kind:
@@ -65,10 +67,12 @@ class Lineup:
 
     def take(self) -> list[ItemEvent]:
         """What has come for the open item since the last time is one delta."""
-        if self.steady and isinstance(call := self._waiting and self._waiting[0], Call):
-            self._stream(call)
-        else:
-            self.advance()
+        if self._flowing and self.steady:
+            text = self._flowing.take()
+            return [Delta(text)] if text else []
+        self.advance()
+        if self.steady and self._waiting and isinstance(call := self._waiting[0], Call):
+            self._flowing = call.arguments
         events, self._events = self._events, []
         return events
 
@@ -77,7 +81,7 @@ class Lineup:
 
         A call ends only once something follows it, since its last brace could be a stray one.
         """
-        waiting = self._waiting
+        waiting, self._flowing = self._waiting, None
         while waiting:
             first = waiting[0]
             if isinstance(first, _Text):

@@ -19,6 +19,7 @@ from descant.schemas import get
 
 _CUT = ("length", "max_tokens", "model_length")
 _FAILED = ("error", "abort")
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _NO_DELTA, _NO_FUNCTION = chunks.Message(), chunks.Function()
 
 
@@ -41,6 +42,8 @@ class Repair:
         self._may_hold_halves = False
         self._halves: dict[object, str] = {}
         self._said = False
+        self._amid_call = False
+        """Whether the next event is likely to be more arguments, which need none of our mending."""
         self._reason = ""
         self._stop_string: str | None = None
         self._usage: Usage | None = None
@@ -103,24 +106,36 @@ class Repair:
             self._note("finish-reason")
 
     def _read(self, events: list[tuple[bytes, bytes]]) -> None:
-        try:
-            for name, data in events:
-                if self.done:
-                    break
-                if name == b"error":
-                    raise faults.reported(data)
+        for name, data in events:
+            if self._amid_call and not name:
                 try:
-                    chunk = chunks.decode(data)
-                except (msgspec.DecodeError, UnicodeError, RecursionError):
-                    chunk = chunks.fit(self._leniently(data))
-                if chunk.error or chunk.object == "error":
-                    raise faults.reported(data)
-                if chunk.choices:
-                    self._choice(chunk.choices[0])
-                    if not self._lineup.steady:
-                        self._lineup.advance()
-                if chunk.usage:
-                    self._usage = chunks.usage(chunk.usage)
+                    more = chunks.decode_more(data).choices[0].delta.tool_calls[0]
+                except _UNREADABLE:
+                    self._event(name, data)
+                else:
+                    self._calls.feed(more.index, "", "", more.function.arguments)
+            else:
+                self._event(name, data)
+            if not self._lineup.steady:
+                self._lineup.advance()
+
+    def _event(self, name: bytes, data: bytes) -> None:
+        self._amid_call = False
+        if self.done:
+            return
+        try:
+            if name == b"error":
+                raise faults.reported(data)
+            try:
+                chunk = chunks.decode(data)
+            except _UNREADABLE:
+                chunk = chunks.fit(self._leniently(data))
+            if chunk.error or chunk.object == "error":
+                raise faults.reported(data)
+            if chunk.choices:
+                self._choice(chunk.choices[0])
+            if chunk.usage:
+                self._usage = chunks.usage(chunk.usage)
         except ApiError as error:
             self._error, self.done = error, True
 
@@ -184,7 +199,7 @@ class Repair:
             self._content.feed(text, chunks.logprobs(logprobs) if logprobs else ())
 
     def _call(self, call: chunks.ToolCall) -> None:
-        self._said = True
+        self._said, self._amid_call = True, not self._may_hold_halves
         name, text = call.function.name, call.function.arguments
         if text is None:
             text = ""

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import msgspec
+
 from descant.conversation import Sampling
 from descant.events import FinishReason, Logprob, Rest
 
@@ -35,8 +37,7 @@ class Job:
     """Tokens that end the output and are no part of it, besides the model's own."""
 
 
-@dataclass(slots=True)
-class Piece:
+class Piece(msgspec.Struct, gc=False):
     """Some output. The counts are totals so far, and only the last piece has a `finish`."""
 
     text: str
