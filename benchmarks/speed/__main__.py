@@ -24,7 +24,14 @@ from benchmarks.speed.rig import Rig
 PARTS = {
     part.__name__: part
     for part in (
-        *(relay.paced, relay.burst, relay.litellm, parsers.parsers, embedded.embedded),
+        *(
+            relay.paced,
+            relay.stepped,
+            relay.burst,
+            relay.litellm,
+            parsers.parsers,
+            embedded.embedded,
+        ),
         *(history.history, latency.latency, footprint.memory, footprint.start),
     )
 }
@@ -53,6 +60,7 @@ def main():
     add("--vllm", type=Path, default=".venv/vllm", help="a venv with vLLM")
     add("--plot", type=Path, metavar="FILE", help="where to draw the ratios")
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed Descant is compiled
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     rows = uvloop.run(measure(options))

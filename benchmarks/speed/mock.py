@@ -1,7 +1,8 @@
 """A server that streams the workload's call, as a Chat upstream and as a llama.cpp engine.
 
 `POST /script` sets the number of `events` in the answers that follow, and the `pause` between two.
-With `hold`, each stops half-way until the next script comes.
+Streams keep their own time, unless they are `in_step`, as those of one batch are. With `hold`, each
+stops half-way until the next script comes.
 """
 
 import asyncio
@@ -65,7 +66,7 @@ def _completion(events):
 
 class Mock:
     def __init__(self):
-        self.script = {"events": 10, "pause": 0, "hold": False}
+        self.script = {"events": 10, "pause": 0, "in_step": False, "hold": False}
         self.released = asyncio.Event()
 
     async def set_script(self, request):
@@ -83,7 +84,7 @@ class Mock:
         await response.prepare(request)
         write, clock = request.transport.write, asyncio.get_running_loop().time
         if pause := script["pause"]:
-            start = clock() + random.random() * pause
+            start = (clock() // pause + 1 + (0 if script["in_step"] else random.random())) * pause
             for number, frame in enumerate(frames):
                 await asyncio.sleep(start + number * pause - clock())
                 write(frame)

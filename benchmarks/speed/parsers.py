@@ -13,6 +13,7 @@ from benchmarks.speed.rig import Row
 
 _QUIET = {
     "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_LOGGING_LEVEL": "ERROR",
     "DO_NOT_TRACK": "1",
     "VLLM_LOGGING_STREAM": "ext://sys.stderr",
 }

@@ -11,8 +11,8 @@ BURST = {"streams": 10, "events": 10_000, "pause": 0}
 LIGHT = {"streams": 5, "events": 250, "pause": 0.015}
 
 
-async def _cost(rig, server, api, streams, events, pause):
-    expected, request = await rig.script(events, pause), workload.request(api)
+async def _cost(rig, server, api, streams, events, **pace):
+    expected, request = await rig.script(events, **pace), workload.request(api)
     before = server.cpu()
     answers = await asyncio.gather(*(rig.fetch(server, *request) for _ in range(streams)))
     spent = server.cpu() - before
@@ -46,6 +46,10 @@ async def _against_smg(rig, name, load, must, aim):
 
 async def paced(rig):
     return await _against_smg(rig, "100 paced streams", PACED, 1.5, 1.0)
+
+
+async def stepped(rig):
+    return await _against_smg(rig, "100 paced in step", PACED | {"in_step": True}, 1.5, 1.0)
 
 
 async def burst(rig):

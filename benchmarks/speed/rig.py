@@ -56,9 +56,9 @@ class Rig:
         context = ("--context", str(CONTEXT)) if backend == "--engine" else ()
         return processes.descant(backend, self.mock.url, *context)
 
-    async def script(self, events, pause=0, hold=False):
+    async def script(self, events, pause=0, in_step=False, hold=False):
         """Sets what the mock says from now on, and returns the arguments of that call."""
-        script = {"events": events, "pause": pause, "hold": hold}
+        script = {"events": events, "pause": pause, "in_step": in_step, "hold": hold}
         await self.session.post(f"{self.mock.url}/script", json=script)
         return workload.arguments(events)
 

@@ -7,8 +7,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import astuple, dataclass, field
 from typing import Any, Literal
 
-import msgspec
-
 Kind = Literal["reasoning", "message", "call"]
 Status = Literal["completed", "incomplete"]
 FinishReason = Literal["stop", "length"]
@@ -52,22 +50,14 @@ class Start:
     call_id: str = field(default="", compare=False, repr=False)
 
 
-class Delta(msgspec.Struct, gc=False):
-    """More of the open item: its text, or a call's JSON arguments. A struct is quicker to make."""
+@dataclass(slots=True)
+class Delta:
+    """More of the open item: its text, or a call's JSON arguments."""
 
     text: str
-    offset: int | None = None
+    offset: int | None = field(default=None, compare=False, repr=False)
     """Where the text stands in the model's output, when it stands there verbatim."""
-    logprobs: Sequence[Logprob] = ()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Delta) and self.text == other.text
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __repr__(self) -> str:
-        return f"Delta(text={self.text!r})"
+    logprobs: Sequence[Logprob] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(slots=True)

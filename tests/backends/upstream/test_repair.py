@@ -409,6 +409,34 @@ def test_a_field_of_the_wrong_type_counts_as_missing(junk):
     assert (answer.content, answer.calls, answer.finish) == ("Hi", [F1], "tool_calls")
 
 
+@pytest.mark.parametrize(
+    ("more", "delta"),
+    [
+        *(({}, {field: "x"}) for field in ("content", "refusal", "reasoning", "reasoning_content")),
+        ({"finish_reason": "length"}, {}),
+        ({"error": "lost"}, {}),
+        ({"object": "error"}, {}),
+        ({"usage": {"completion_tokens": 3}}, {}),
+    ],
+)
+def test_what_comes_beside_more_arguments_is_not_missed(more, delta):
+    """The short way, for a chunk that has only arguments, is taken for no event that has a name."""
+    choice = {"delta": fragment(0, arguments=":1}") | delta} | more
+    event = f"data: {json.dumps({'choices': [choice]} | more)}\n\n"
+    short, long, bare = (
+        repaired(
+            [wire([fragment(0, "a", "f", '{"a"'), entry, DONE])],
+            stream_options={"include_usage": True},
+        )
+        for entry in (
+            {"raw_sse": event},
+            {"raw_sse": f"event: chunk\n{event}"},
+            fragment(0, arguments=":1}"),
+        )
+    )
+    assert (short, short.usage) == (long, long.usage) != (bare, bare.usage)
+
+
 def test_no_nonsense_makes_it_raise_or_break_a_promise():
     rng = random.Random(0)
     options = (

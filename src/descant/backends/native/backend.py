@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -122,7 +123,7 @@ class NativeBackend:
 
     async def prepare(self, conversation: Conversation) -> Generation:
         pieces, prompt_end, grammar = await budget.in_thread(self._write, conversation)
-        prompt = await self._engine.tokenize(pieces)
+        prompt = array("i", await self._engine.tokenize(pieces))  # a tenth of a list's memory
         room = self.context - len(prompt)
         sampling = conversation.sampling
         wanted = min(sampling.max_tokens or self.context, self.context // _ANSWER_SHARE)

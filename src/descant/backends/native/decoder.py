@@ -1,6 +1,6 @@
 """From an engine's pieces to events: parsing, stop strings, and what each token belongs to."""
 
-from collections import deque
+from array import array
 from collections.abc import Iterable, Sequence
 
 from descant.backends.native.engines import Piece
@@ -58,18 +58,16 @@ class _StopStrings:
         return taken
 
 
-_Span = tuple[int, int, int, Sequence[Logprob]]
-"""Where a piece starts and ends in the output, its tokens, and their log-probabilities."""
-
-
 class Decoder:
     def __init__(self, parser: FamilyParser, stops: Sequence[str], prompt_tokens: int) -> None:
         self.finished = False
         self._parser = parser
         self._stops = _StopStrings(stops) if stops else None
         self._prompt_tokens = prompt_tokens
-        self._spans: deque[_Span] = deque()
-        self._length = self._generated = self._reasoning = 0
+        self._ends, self._counts = array("q", [0]), array("q", [0])
+        """For each piece of text: where it ends in the output, and its number of tokens."""
+        self._logprobs: dict[int, Sequence[Logprob]] = {}
+        self._attributed = self._generated = self._reasoning = 0
         self._kind: Kind | None = None
 
     def feed(self, pieces: Sequence[Piece]) -> list[Event]:
@@ -80,9 +78,10 @@ class Decoder:
         for piece in pieces:
             if piece.text:
                 text += piece.text
-                start, self._length = self._length, self._length + len(piece.text)
-                tokens = piece.generated - self._generated
-                self._spans.append((start, self._length, tokens, piece.logprobs))
+                if piece.logprobs:
+                    self._logprobs[len(self._ends)] = piece.logprobs
+                self._ends.append(self._ends[-1] + len(piece.text))
+                self._counts.append(piece.generated - self._generated)
             self._generated = piece.generated
             if singly or piece.finish or piece is pieces[-1]:
                 parsed, text = self._parser.feed(text), ""
@@ -102,18 +101,20 @@ class Decoder:
 
     def _attribute(self, events: Iterable[ItemEvent]) -> None:
         """A token belongs to the first delta that holds any of its text."""
-        spans = self._spans
+        ends = self._ends
         for event in events:
             if isinstance(event, Start):
                 self._kind = event.kind
             elif isinstance(event, Delta) and event.offset is not None:
+                at = self._attributed
                 found: list[Logprob] = []
-                while spans and spans[0][0] < event.offset + len(event.text):
-                    _, end, tokens, logprobs = spans.popleft()
-                    if end <= event.offset:
+                while at + 1 < len(ends) and ends[at] < event.offset + len(event.text):
+                    at += 1
+                    logprobs = self._logprobs.pop(at, ())
+                    if ends[at] <= event.offset:
                         continue
                     if self._kind == "reasoning":
-                        self._reasoning += tokens
+                        self._reasoning += self._counts[at]
                     else:
                         found += logprobs
-                event.logprobs = found
+                self._attributed, event.logprobs = at, found

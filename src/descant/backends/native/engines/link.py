@@ -51,7 +51,7 @@ class Link:
         method, data = "GET", None
         if body is not None:
             fields = {name: value for name, value in body.items() if value is not None}
-            method, data = "POST", msgspec.json.encode(fields)
+            method, data = "POST", msgspec.json.encode(fields, enc_hook=list)
         try:
             async with http.request(
                 method, address.url + path, address.key, data, seconds
