@@ -21,7 +21,8 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed
+bench: .venv/installed-dev .venv/gateways/installed .venv/vllm/installed
+	$(BIN)/python -m benchmarks.speed --plot docs/speed.png
 	$(BIN)/python benchmarks/parser_scaling.py
 	$(BIN)/python benchmarks/sandbox_latency.py
 
@@ -42,4 +43,16 @@ bench: .venv/installed
 
 %/node_modules: %/package.json
 	cd $* && npm install --no-audit --no-fund
+	@touch $@
+
+# The peers that `make bench` measures against, each in an environment of its own.
+.venv/gateways/installed: benchmarks/speed/gateways.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	@touch $@
+
+.venv/vllm/installed: benchmarks/speed/vllm.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	$(@D)/bin/pip install --quiet --no-deps vllm==0.35.0
 	@touch $@
