@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -30,6 +31,7 @@ _OFFLINE = dict.fromkeys(
 class Server:
     url: str
     pid: int
+    headers: dict[str, str] | None = None
 
     def _family(self):
         return [self.pid, *descendants(self.pid)]
@@ -112,5 +114,8 @@ async def litellm(peers, upstream):
         config.write(f"model_list: [{{model_name: mock, litellm_params: {model}}}]\n")
         config.write("litellm_settings: {telemetry: false}\n")
         command = (peers / "bin/litellm", "--config", config.name, "--host", "127.0.0.1", "--port")
-        async with _running(*command, ready="/health/liveliness", **_OFFLINE) as server:
+        key = f"sk-{secrets.token_hex(32)}"  # it does not start without one
+        environment = _OFFLINE | {"LITELLM_MASTER_KEY": key}
+        async with _running(*command, ready="/health/liveliness", **environment) as server:
+            server.headers = {"Authorization": f"Bearer {key}"}
             yield server

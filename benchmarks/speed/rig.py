@@ -65,7 +65,7 @@ class Rig:
     @asynccontextmanager
     async def open(self, server, path, body):
         data = aiohttp.BytesPayload(body, content_type="application/json")
-        async with self.session.post(server.url + path, data=data) as reply:
+        async with self.session.post(server.url + path, data=data, headers=server.headers) as reply:
             if not reply.ok:
                 raise RuntimeError(f"{path} answered {reply.status}: {await reply.text()}")
             yield reply
