@@ -49,7 +49,7 @@ async def paced(rig):
 
 
 async def stepped(rig):
-    return await _against_smg(rig, "100 paced in step", PACED | {"in_step": True}, 1.5, 1.0)
+    return await _against_smg(rig, "100 streams in step", PACED | {"in_step": True}, 1.5, 1.0)
 
 
 async def burst(rig):

@@ -81,13 +81,15 @@ class ChatEncoder(wire.Encoder):
             self._index += 1
             self._send({"tool_calls": [{"index": self._index, **_call(item)}]})
             delta = {"tool_calls": [{"index": self._index, "function": {"arguments": sse.VALUE}}]}
-        self._template, self._holes = sse.template(self._chunk(delta)), len(delta)
+        self._template = sse.template(self._chunk(delta))
 
     def grew(self, item: Item, text: str, logprobs: Sequence[Logprob]) -> None:
         if logprobs and item.kind == "message":
             self._send({"content": text}, logprobs=_logprobs(logprobs))
+        elif item.kind == "reasoning":
+            self._frames.append(self._template % ((sse.encode(text),) * 2))
         else:
-            self._frames.append(self._template % ((sse.encode(text),) * self._holes))
+            self._frames.append(self._template % sse.encode(text))
 
     def ended(self, answer: Answer) -> None:
         if answer.error:
