@@ -2,7 +2,9 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
+import aiohttp
 import pytest
 from aiohttp import web
 
@@ -13,25 +15,25 @@ CONTEXT = 200_000  # the fake engine's tokens are characters
 
 
 @pytest.fixture
-def server(stage, monkeypatch):
-    """Descant on a scripted engine. `.asked` has the path and body of each request to it."""
-    asked, host = [], stage.host
-
-    @web.middleware
-    async def record(request, handler):
-        if request.method == "POST" and request.path.startswith("/v1/"):
-            asked.append((request.path, await request.json()))
-        return await handler(request)
-
-    def recording(app):
-        app.middlewares.append(record)
-        return host(app)
-
-    monkeypatch.setattr(stage, "host", recording)
+def server(stage):
+    """Descant on a scripted engine, behind a relay that keeps each path and body in `.asked`."""
     engine = FakeEngine(prompts.source("qwen3"), CONTEXT)
-    server = stage.descant(engine, context=CONTEXT)
-    server.asked = asked
-    return server
+    descant, asked = stage.descant(engine, context=CONTEXT), []
+
+    async def relay(request):
+        asked.append((request.path, await request.json()))
+        url, body = descant.url + request.path_qs, await request.read()
+        async with aiohttp.request("POST", url, data=body, headers=request.headers) as reply:
+            response = web.StreamResponse(status=reply.status)
+            response.content_type = reply.content_type
+            await response.prepare(request)
+            async for data in reply.content.iter_any():
+                await response.write(data)
+            return response
+
+    app = web.Application()
+    app.router.add_post("/{path:.*}", relay)
+    return SimpleNamespace(url=stage.host(app), engine=engine, asked=asked)
 
 
 @pytest.fixture

@@ -13,7 +13,6 @@ model = ChatOpenAI(
     api_key="unused",
     use_responses_api=api != "chat",
     use_previous_response_id=api == "stored",
-    include=["reasoning.encrypted_content"] if api == "responses" else None,
 )
 agent = create_agent(model, tools=[get_weather, get_time])
 
