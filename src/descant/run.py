@@ -9,7 +9,8 @@ from functools import partial
 from typing import Protocol
 
 from descant import budget, truncation
-from descant.accumulator import Accumulator, Answer, Ending, Item, Outcome, Round
+from descant.accumulator import Accumulator, Round
+from descant.answer import Answer, Ending, Item, Outcome
 from descant.checks import Checks
 from descant.conversation import (
     Call,

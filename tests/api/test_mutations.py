@@ -5,7 +5,7 @@ import json
 import msgspec
 import pytest
 
-from descant.accumulator import Answer
+from descant.answer import Answer
 from descant.api.chat import ChatEndpoint
 from descant.api.messages import MessagesEndpoint
 from descant.api.responses import ResponsesEndpoint

@@ -13,19 +13,13 @@ import atheris
 with atheris.instrument_imports(include=["descant"]):
     import descant
     from descant import sse
-    from descant.accumulator import Accumulator, Round
-    from descant.api.chat import ChatEndpoint
-    from descant.backends.upstream.repair import Repair
-    from descant.checks import Checks
-    from descant.errors import ApiError
     from descant.families import FAMILIES
+    from tests.support.repair import repaired
 
-from tests.support import conformance, generate, tool, user
+from tests.support import generate, tool
 from tests.support.upstream import finish, fragment, wire
 
 TOOLS = [tool("f", a="integer", s="string", o="object", u={"type": ["string", "number", "null"]})]
-TOOLS += [tool("g"), tool("f_long")]
-REQUEST = json.dumps({"messages": [user("Hi")], "tools": TOOLS}).encode()
 JSON = [*'{}[]":, \\\n-.e01a', '{"a":', '"s"', "null", "\\ud83d", "\\u00", "é", "\ud83d", "\ude00"]
 LEAKS = ["<tool_call>", "</tool_call>", '{"name":"f","arguments":', "<think>", "</think>", "```"]
 FIELDS = ["choices", "delta", "message", "tool_calls", "function", "content", "usage", "logprobs"]
@@ -88,22 +82,6 @@ def escaped(entry):
     """As JSON must write half a character."""
     choice = entry if "finish_reason" in entry else {"delta": entry}
     return f"data: {json.dumps(entry.get('chunk', {'choices': [choice]}))}\n\n"
-
-
-def repaired(reads):
-    endpoint = ChatEndpoint(REQUEST, "m")
-    accumulator = Accumulator(encoder := endpoint.encoder())
-    accumulator.round = Round(endpoint.conversation, Checks(endpoint.conversation))
-    repair = Repair(endpoint.conversation, lambda kind: None)
-    try:
-        for data in reads:
-            accumulator.feed(repair.feed(data))
-        accumulator.feed(repair.rest())
-        accumulator.feed(repair.finish())
-        accumulator.end(accumulator.round.ending)
-    except ApiError as error:
-        accumulator.end("error", error)
-    return conformance.chat_stream(encoder.take().decode())
 
 
 def repair(data):

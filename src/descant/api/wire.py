@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from descant import jsontext, sse
-from descant.accumulator import Answer, Listener
+from descant.answer import Answer, Listener
 from descant.conversation import Conversation
 from descant.errors import ApiError, RequestError, bad_field
 from descant.schemas import without

@@ -35,6 +35,8 @@ class Family:
     """The prompt's other tokens, or their starts. Those that start `<|` need no mention."""
     stops: tuple[str, ...] = ()
     """Tokens that end a generation, and mean nothing else. Engines are told to stop on them."""
+    ends: tuple[str, ...] = ()
+    """Markers that end a generation too, although a model's own list of such may lack them."""
     prompt: Callable[[Chat, str], str] | None = None
     """Writes the prompt in place of the chat template, whose source it is given."""
     wording: Wording | None = None

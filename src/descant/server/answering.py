@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import msgspec
 from aiohttp import web
 
-from descant.accumulator import Accumulator, Listener
+from descant.accumulator import Accumulator
+from descant.answer import Listener
 from descant.api.wire import Endpoint
 from descant.backends.upstream.backend import UpstreamBackend
 from descant.errors import shutting_down

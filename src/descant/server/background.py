@@ -13,7 +13,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from descant import sse
-from descant.accumulator import Answer
+from descant.answer import Answer
 from descant.api.responses import ResponsesEndpoint
 from descant.api.responses.encoder import last_event
 from descant.errors import ApiError, shutting_down

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from aiohttp import web
 
-from descant.accumulator import Answer
+from descant.answer import Answer
 from descant.api import wire
 from descant.api.responses import ResponsesEndpoint
 from descant.api.responses.listing import Page, complete, listed

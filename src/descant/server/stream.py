@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from descant.accumulator import Answer
+from descant.answer import Answer
 from descant.api.wire import Encoder
 from descant.events import Rest
 from descant.run import Run

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from descant.accumulator import Answer, new_id
+from descant.answer import Answer, new_id
 from descant.errors import ApiError
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from descant.accumulator import new_id
+from descant.answer import new_id
 from descant.errors import RequestError, not_found
 from descant.jsontext import Object
 from descant.store.chains import Link

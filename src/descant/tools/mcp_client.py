@@ -10,7 +10,7 @@ import mcp
 from mcp.client.streamable_http import streamable_http_client
 
 from descant import jsontext
-from descant.accumulator import Outcome, failure_text
+from descant.answer import Outcome, failure_text
 from descant.conversation import McpRequest
 from descant.errors import RequestError
 from descant.tools.mcp_allowed import McpServer

@@ -10,7 +10,7 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from descant import jsontext
-from descant.accumulator import Item, Outcome
+from descant.answer import Item, Outcome
 from descant.conversation import Call, Conversation, Entry, Hosted, McpRequest, Result, Tool
 from descant.errors import bad_field, note_left_out
 from descant.tools.interpreter.containers import Container, Containers

@@ -7,38 +7,17 @@ from itertools import zip_longest
 
 import pytest
 
-from descant.accumulator import Accumulator, Round
 from descant.api.chat import ChatEndpoint
 from descant.api.responses import ResponsesEndpoint
 from descant.backends.upstream.repair import Repair
-from descant.checks import Checks
-from descant.errors import ApiError
-from tests.support import cases, conformance, generate, hermes_call, prompts, tool, user
+from tests.support import cases, generate, hermes_call, prompts, tool, user
+from tests.support.repair import NAMES, repaired
 from tests.support.upstream import FakeUpstream, finish, fragment, wire
 
 CASES = cases("upstream.jsonl")
-NAMES = ["f", "g", "f_long", "abab"]
 DONE = finish("tool_calls")
 A1, A2 = '{"a":1}', '{"a":2}'
 F1, F2, G2 = ("f", {"a": 1}), ("f", {"a": 2}), ("g", {"a": 2})
-
-
-def repaired(reads, names=NAMES, api=ChatEndpoint, notes=None, **fields):
-    request = {"messages": [user("Hi")], "input": "Hi", "tools": [tool(name) for name in names]}
-    endpoint = api(json.dumps(request | fields).encode(), "m")
-    accumulator = Accumulator(encoder := endpoint.encoder())
-    accumulator.round = Round(endpoint.conversation, Checks(endpoint.conversation))
-    repair = Repair(endpoint.conversation, ([] if notes is None else notes).append)
-    try:
-        for data in reads:
-            accumulator.feed(repair.feed(data))
-        accumulator.feed(repair.rest())
-        accumulator.feed(repair.finish())
-        accumulator.end(accumulator.round.ending)
-    except ApiError as error:
-        accumulator.end("error", error)
-    fold = conformance.chat_stream if api is ChatEndpoint else conformance.responses_stream
-    return fold(encoder.take().decode())
 
 
 def declared(case):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from descant.accumulator import Answer, new_id
+from descant.answer import Answer, new_id
 from descant.api import wire
 from descant.api.chat.encoder import ChatEncoder, completion
 from descant.api.chat.request import ChatRequest

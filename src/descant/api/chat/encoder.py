@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from descant import sse
-from descant.accumulator import Answer, Item
+from descant.answer import Answer, Item
 from descant.api import wire
 from descant.events import Logprob, Usage
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from descant.accumulator import Answer, new_id
+from descant.answer import Answer, new_id
 from descant.api import wire
 from descant.api.messages.encoder import Message, MessagesEncoder
 from descant.api.messages.request import CountRequest, MessagesRequest

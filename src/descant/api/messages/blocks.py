@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from descant import jsontext
-from descant.accumulator import failure_text
+from descant.answer import failure_text
 from descant.api.wire import convert
 from descant.conversation import Attachment, Call, Entry, Message, Part, Reasoning, Result, Role
 from descant.errors import bad_field

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from descant import jsontext, sse
-from descant.accumulator import Answer, Item
+from descant.answer import Answer, Item
 from descant.api import wire
 from descant.errors import ApiError
 from descant.events import Logprob, Usage

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from descant.accumulator import Answer
+from descant.answer import Answer
 from descant.api import wire
 from descant.api.responses.encoder import ResponsesEncoder
 from descant.api.responses.objects import Response

@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from descant import sse
-from descant.accumulator import Answer, Item
+from descant.answer import Answer, Item
 from descant.api import wire
 from descant.api.responses.hosted_items import TYPES
 from descant.api.responses.objects import Response, summary_part, text_part

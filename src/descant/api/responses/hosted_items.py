@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from descant.accumulator import Item, Outcome
+from descant.answer import Item, Outcome
 from descant.conversation import Hosted, Hosting
 from descant.families.scanners.code import code_of
 from descant.jsontext import Object

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from descant import jsontext
-from descant.accumulator import failure_text
+from descant.answer import failure_text
 from descant.api.wire import convert
 from descant.conversation import (
     Call,

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from descant.accumulator import Answer, Item, new_id
+from descant.answer import Answer, Item, new_id
 from descant.api.responses import hosted_items, tools
 from descant.api.responses.listing import View
 from descant.api.responses.request import ResponsesRequest

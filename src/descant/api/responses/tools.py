@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from descant import jsontext
-from descant.accumulator import Item
+from descant.answer import Item
 from descant.api import openai
 from descant.api.fields import distinct, tool_name
 from descant.api.responses.hosted_request import TOOL_TYPES

@@ -67,6 +67,7 @@ class NativeBackend:
         family: Family,
         prompter: Prompter,
         stop_ids: Sequence[int],
+        end_ids: Sequence[int],
     ) -> None:
         self.model = info.name
         self.context = info.context
@@ -75,6 +76,7 @@ class NativeBackend:
         self._template = info.chat_template
         self._prompter = prompter
         self._stop_ids = stop_ids
+        self._end_ids = end_ids
 
     @classmethod
     async def connect(
@@ -101,8 +103,9 @@ class NativeBackend:
             _require_template(info)
         tokens = await _single_tokens(engine, markers.candidates(source))
         stops = await _single_tokens(engine, family.stops)
+        ends = await _single_tokens(engine, family.ends)
         prompter = Prompter(family, info, str(template or "the model's chat template"), tokens)
-        return cls(engine, info, family, prompter, list(stops.values()))
+        return cls(engine, info, family, prompter, list(stops.values()), list(ends.values()))
 
     async def healthy(self) -> bool:
         return await self._engine.healthy()
@@ -134,7 +137,9 @@ class NativeBackend:
             )
         max_tokens = min(sampling.max_tokens or room, room)
         stop_ids = [*self._stop_ids, *sampling.stop_token_ids]
-        job = Job(prompt, max_tokens, sampling, grammar, self.family.markers, stop_ids)
+        job = Job(
+            prompt, max_tokens, sampling, grammar, self.family.markers, stop_ids, self._end_ids
+        )
 
         async def generate(sink: Sink) -> None:
             parser = FamilyParser(self.family, conversation.tools, prompt_end)

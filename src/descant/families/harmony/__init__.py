@@ -12,5 +12,6 @@ HARMONY = Family(
     models={r"gpt-?oss": "<|start|>assistant"},
     markers=MARKERS,
     stops=("<|endoftext|>",),
+    ends=("<|call|>", "<|return|>"),
     prompt=write,
 )

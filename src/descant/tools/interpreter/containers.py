@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from descant.accumulator import Outcome, new_id
+from descant.answer import Outcome, new_id
 from descant.conversation import Call, InterpreterRequest
 from descant.errors import RequestError
 from descant.families.scanners.code import code_of

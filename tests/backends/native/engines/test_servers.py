@@ -10,7 +10,7 @@ from descant.backends.native.engines.dialect import for_xgrammar
 from descant.backends.native.engines.link import Address
 from descant.errors import StartupError
 from descant.grammar.demand import Demand
-from tests.support import DATA, prompts, user
+from tests.support import DATA, prompts, tool, user
 from tests.support.completion_servers import FakeRay, FakeSglang, FakeVllm, event
 from tests.support.engines import FakeEngine
 from tests.support.gbnf import Gbnf
@@ -151,6 +151,15 @@ def test_sampling_fields_and_the_familys_stop_tokens_reach_the_engine(start, kin
     assert client.server.requests[-1].items() >= fields.items()
     client.chat()
     assert fields.keys() & client.server.requests[-1].keys() == {"max_tokens"}
+
+
+@EITHER
+def test_a_harmony_call_ends_the_output_whatever_the_models_own_files_say(start, kind):
+    client = start(kind, family="harmony")
+    call = "<|channel|>commentary to=functions.f<|message|>{}<|call|>"
+    client.inner.script = f"{call}<|start|>assistant<|channel|>final<|message|>Made up<|return|>"
+    answer = client.chat(tools=[tool("f")])
+    assert (answer.calls, answer.content, answer.finish) == ([("f", {})], "", "tool_calls")
 
 
 def test_a_value_that_the_engine_refuses_is_the_clients_fault(start):

@@ -35,6 +35,8 @@ class Job:
     """Control tokens whose text must be in the output."""
     stop_ids: Sequence[int]
     """Tokens that end the output and are no part of it, besides the model's own."""
+    end_ids: Sequence[int] = ()
+    """The model's own, for an engine that may not know them all. llama.cpp does."""
 
 
 class Piece(msgspec.Struct, gc=False):

@@ -44,7 +44,7 @@ def request(model: str, job: Job) -> dict[str, Any]:
         "stream_options": {"include_usage": True},
         "return_token_ids": True,
         "skip_special_tokens": False,
-        "stop_token_ids": job.stop_ids,
+        "stop_token_ids": [*job.stop_ids, *job.end_ids],
         "temperature": sampling.temperature,
         "top_p": None if sampling.top_p is None else max(sampling.top_p, _LEAST_TOP_P),
         "top_k": -1 if sampling.top_k == 0 else sampling.top_k,

@@ -1,0 +1,30 @@
+"""An upstream's bytes through the repair and an encoder, with no server."""
+
+import json
+
+from descant.accumulator import Accumulator, Round
+from descant.api.chat import ChatEndpoint
+from descant.backends.upstream.repair import Repair
+from descant.checks import Checks
+from descant.errors import ApiError
+from tests.support import conformance, tool, user
+
+NAMES = ["f", "g", "f_long", "abab"]
+
+
+def repaired(reads, names=NAMES, api=ChatEndpoint, notes=None, **fields):
+    request = {"messages": [user("Hi")], "input": "Hi", "tools": [tool(name) for name in names]}
+    endpoint = api(json.dumps(request | fields).encode(), "m")
+    accumulator = Accumulator(encoder := endpoint.encoder())
+    accumulator.round = Round(endpoint.conversation, Checks(endpoint.conversation))
+    repair = Repair(endpoint.conversation, ([] if notes is None else notes).append)
+    try:
+        for data in reads:
+            accumulator.feed(repair.feed(data))
+        accumulator.feed(repair.rest())
+        accumulator.feed(repair.finish())
+        accumulator.end(accumulator.round.ending)
+    except ApiError as error:
+        accumulator.end("error", error)
+    fold = conformance.chat_stream if api is ChatEndpoint else conformance.responses_stream
+    return fold(encoder.take().decode())
