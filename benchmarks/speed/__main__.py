@@ -20,6 +20,7 @@ from benchmarks.speed import (
     report,
 )
 from benchmarks.speed.rig import Rig
+from descant.backends.native.engines.embedded.supervisor import default_threads
 
 PARTS = {
     part.__name__: part
@@ -44,7 +45,7 @@ async def measure(options):
         processes.mock() as mock,
         aiohttp.ClientSession(connector=connector, timeout=timeout) as session,
     ):
-        rig = Rig(session, mock, options.rounds, options.gateways, options.vllm)
+        rig = Rig(session, mock, options.rounds, options.threads, options.gateways, options.vllm)
         for name in options.only:
             print(f"Measuring {name}, at a load of {os.getloadavg()[0]:.1f}", file=sys.stderr)
             rows += await PARTS[name](rig)
@@ -56,6 +57,7 @@ def main():
     add = parser.add_argument
     add("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to measure")
     add("--rounds", type=int, default=5, help="how often each pair is measured")
+    add("--threads", type=int, default=default_threads(), help="the embedded engine's")
     add("--gateways", type=Path, default=".venv/gateways", help="a venv with smg and LiteLLM")
     add("--vllm", type=Path, default=".venv/vllm", help="a venv with vLLM")
     add("--plot", type=Path, metavar="FILE", help="where to draw the ratios")

@@ -6,11 +6,11 @@ import time
 from benchmarks.speed import processes, workload
 from benchmarks.speed.rig import Row
 from descant.backends.native.engines.embedded import header, models
-from descant.backends.native.engines.embedded.supervisor import Launch, Supervisor, default_threads
+from descant.backends.native.engines.embedded.supervisor import Launch, Supervisor
 from descant.server.settings import Settings
 from tests.support.process import SMALL_MODEL
 
-TOKENS = 128
+TOKENS = 64
 _MESSAGES = {"system": "You tell long stories.", "user": "Tell me about a lighthouse."}
 _SAMPLING = {"stream": True, "temperature": 0, "logit_bias": {"2": -100}}  # it never ends early
 
@@ -18,10 +18,11 @@ _SAMPLING = {"stream": True, "temperature": 0, "logit_bias": {"2": -100}}  # it 
 async def embedded(rig):
     model = models.obtain(SMALL_MODEL)
     context, slots = header.trained_context(model.path), Settings().parallel
-    engine = Supervisor(Launch(str(model.path), model.name, context, slots, default_threads()))
+    engine = Supervisor(Launch(str(model.path), model.name, context, slots, rig.threads))
     texts = {}
 
-    async def rate(url, body, headers=None):
+    async def rate(url, body, headers):
+        headers["Connection"] = "close"  # llama.cpp drops a connection that is used again
         start = time.perf_counter()
         async with rig.session.post(url, data=json.dumps(body), headers=headers) as reply:
             stream = await reply.read()
@@ -49,7 +50,10 @@ async def embedded(rig):
         texts["theirs"] = "".join(event["content"] for event in events)
         return speed
 
-    async with processes.descant(SMALL_MODEL) as server, engine.running():
+    async with (
+        processes.descant(SMALL_MODEL, "--threads", str(rig.threads)) as server,
+        engine.running(),
+    ):
         rates = await rig.in_turns({"ours": ours, "theirs": theirs}, factor=4)
     assert texts["ours"] == texts["theirs"], texts
     work = "Tokens a second, embedded, against the engine alone"

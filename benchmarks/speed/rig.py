@@ -49,6 +49,7 @@ class Rig:
     session: aiohttp.ClientSession
     mock: processes.Server
     rounds: int
+    threads: int
     gateways: Path
     vllm: Path
 
