@@ -34,6 +34,8 @@ async def _longest_gap(rig, server, api):
     expected, reads = await rig.script(300, _PAUSE), []
     request = workload.request(api, LONG)
     async with rig.open(server, *workload.request("chat")) as reply:
+        first = await reply.content.readany()
+        reads.append((time.perf_counter(), first))
         listening = asyncio.create_task(listen())
         short = await rig.script(10)
         start = time.perf_counter()
