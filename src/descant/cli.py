@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from descant import families
 from descant.errors import StartupError
 from descant.server.settings import Interpreter, Settings
 
@@ -154,6 +153,8 @@ def serve(
 @app.command("families")
 def list_families() -> None:
     """List the model families whose tool calls Descant can read."""
+    from descant import families
+
     width = max(map(len, families.FAMILIES))
     for name, family in sorted(families.FAMILIES.items()):
         typer.echo(f"{name:<{width}}  {family.about}")
