@@ -87,10 +87,10 @@ def test_a_run_whose_process_ends_fails_and_can_be_resumed(stage, fake, place, m
         monkeypatch.setattr(responses, "DEAD_AFTER", 1.0)
         monkeypatch.setattr(storage, "_SWEEP_SECONDS", 0.1)
     *before, last = resumed(fake(**place), seen[0]["response"]["id"])
-    assert (before, last["type"], last["sequence_number"]) == (seen, "response.failed", 6)
-    assert {"kill": "has stopped", "terminate": "shutting down"}[how] in last["response"]["error"][
-        "message"
-    ]
+    count, cause = {"kill": (6, "has stopped"), "terminate": (9, "shutting down")}[how]
+    assert (before[:6], len(before)) == (seen, count)  # one that has warning closes its open item
+    assert (last["type"], last["sequence_number"]) == ("response.failed", count)
+    assert cause in last["response"]["error"]["message"]
 
 
 def assert_only_stored_requests_fail(server, cause):

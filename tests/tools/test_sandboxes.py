@@ -282,6 +282,7 @@ def test_a_sandbox_dies_with_its_request_or_its_server(stage, kind, ending):
     engine.script = ([cell("1")], [cell(SPIN)] if running else ["Wait", 60])
     url, request = stage.host(engine.app()), {"input": "Hi", "tools": [PYTHON], "stream": True}
     with serving("--engine", url, "--interpreter", kind, stderr=subprocess.DEVNULL) as server:
+        others = descendants(server.process.pid)
         with server.http.stream("POST", "/v1/responses", json=request) as reply:
             lines = reply.iter_lines()
             next(
@@ -289,7 +290,7 @@ def test_a_sandbox_dies_with_its_request_or_its_server(stage, kind, ending):
                 for line in lines
                 if '"output_index":1' in line and ("interpreting" in line or "Wait" in line)
             )
-            sandbox = descendants(server.process.pid)
+            sandbox = descendants(server.process.pid) - others
             if "killed" in ending:
                 server.process.kill()
         assert sandbox
